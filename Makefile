@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0
+# Entry points for users; Kbuild describes the module. See `make help`.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+MAKEFLAGS += --no-print-directory
+
+kbuild = $(MAKE) -C $(KDIR) M=$(CURDIR)
+
+.PHONY: modules install clean check-kdir setup demo lint test test-debug bench docs help
+
+modules: check-kdir
+	+$(kbuild) modules
+
+install: modules
+	+$(kbuild) INSTALL_MOD_DIR=updates modules_install
+
+clean:
+	+if [ -f $(KDIR)/Makefile ]; then $(kbuild) clean; fi
+	@scripts/build clean
+
+check-kdir:
+	@scripts/check-kdir $(KDIR)
+
+setup:
+	@scripts/setup
+
+demo:
+	@scripts/vm scripts/demo
+
+lint:
+	@scripts/lint
+
+test:
+	@scripts/run-tests $(TESTS)
+
+test-debug:
+	@scripts/run-tests --debug-kernel $(TESTS)
+
+bench:
+	@scripts/bench $(BENCH)
+
+docs:
+	@scripts/build docs
+
+help:
+	@echo 'For a kernel of your own, with Rust enabled (KDIR=$(KDIR)):'
+	@echo '  make             build rdma_rxe.ko'
+	@echo '  make install     install it in updates/, where it takes the place of rxe'
+	@echo '  make clean       remove what was built from this checkout'
+	@echo
+	@echo 'In a guest, with a toolchain and kernel that are set up on first use (as root):'
+	@echo '  make demo        move verified data with the programs of rdma-core'
+	@echo '  make test        run the linters and all tests, or only TESTS="NAME..."'
+	@echo '  make test-debug  run the guest tests under KASAN, lockdep and kmemleak'
+	@echo '  make bench       compare with rxe; BENCH=--help lists the options'
+	@echo '  make lint        run the linters'
+	@echo '  make docs        build the manual as HTML'
+	@echo '  make setup       only set up the toolchain and kernel'

@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2034
+# Paths and helpers shared by the scripts that run on the host.
+
+TOP=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+CACHE=$(realpath -m "${FERROCE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ferroce}")
+export FERROCE_CACHE=$CACHE
+ROOT=$CACHE/root
+KERNEL_SOURCE=$CACHE/linux
+# Checkouts share the cache, so each builds in a directory of its own.
+BUILD=$CACHE/build/$(basename "$TOP")-$(sha256sum <<<"$TOP" | cut -c1-8)
+SELFTESTS=$TOP/tools/testing/selftests/ferroce
+
+progress() {
+	echo "ferroce: $*" >&2
+}
+
+die() {
+	echo "ferroce: error: $*" >&2
+	exit 125
+}
+
+# Prints the comment that follows the calling script's licence line.
+usage() {
+	sed -n '3,/^[^#]/s/^# \?//p' "$0"
+}
+
+digest() {
+	sha256sum | cut -c1-16
+}
+
+without_comments() {
+	sed 's/^#.*//;/^$/d' "$@"
+}
+
+# locked NAME COMMAND...: runs COMMAND while no other caller holds NAME.
+locked() {
+	local name=$1
+	shift
+	mkdir -p "$CACHE/locks"
+	(
+		flock -n 9 || {
+			progress "waiting for another process to finish '$name'"
+			flock 9
+		}
+		"$@"
+	) 9>"$CACHE/locks/$name"
+}
+
+# in_root COMMAND...: runs COMMAND in the Debian root as it is.
+in_root() {
+	"$TOP/scripts/lib/enter-root" "$@"
+}
+
+# kernel_compiler stock|debug: Rust needs Clang's KASAN, and Debian uses GCC.
+kernel_compiler() {
+	if [ "$1" = debug ]; then echo clang; else echo gcc; fi
+}

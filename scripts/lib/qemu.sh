@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2034,SC2154
+# Starts and stops the guests of scripts/vm, whose variables it reads. Guest a
+# runs the command; guest b is its peer.
+
+BOOTED='ferroce-vm: booted'
+KERNEL_PROBLEM=$(without_comments "$TOP/scripts/guest/kernel-problems" | paste -sd '|')
+guests=()
+
+accelerator() {
+	if grep -qwE 'vmx|svm' /proc/cpuinfo && [ -w /dev/kvm ]; then echo kvm; else echo tcg; fi
+}
+
+start_guest() {
+	local guest=$1 boot=$CACHE/kernel/$kernel grace=60 i args
+	local cmdline="console=ttyS0 quiet panic=-1 oops=panic tsc=reliable no_timer_check"
+	cmdline+=" log_buf_len=4M net.ifnames=0 ferroce_guest=$guest $append"
+	[ "$kernel" = stock ] || grace=400
+
+	mkdir "$run/$guest"
+	mkfifo "$run/$guest"/{stdout,stderr}
+	args=(
+		-M q35 -smp 2 -m "$memory" -nodefaults -display none -nic none -no-reboot
+		-kernel "$boot/vmlinuz" -initrd "$boot/initramfs" -append "$cmdline"
+		-serial "file:$run/$guest/console"
+		-drive "file=$CACHE/disk.img,format=raw,if=virtio,snapshot=on"
+		-drive "file=$boot/modules.img,format=raw,if=virtio,snapshot=on"
+		-virtfs "local,path=$run,mount_tag=vm,security_model=none"
+		-device virtio-serial-pci
+	)
+	if [ "$FERROCE_ACCEL" = kvm ]; then
+		args+=(-accel kvm -cpu host)
+	else
+		# With ERMS the kernel copies with string instructions, which emulate slowly.
+		args+=(-accel "tcg,thread=multi" -cpu "max,-erms,-fsrm")
+	fi
+	for i in "${!shares[@]}"; do
+		args+=(-virtfs "local,path=${shares[i]},mount_tag=share$i,security_model=none,multidevs=remap")
+	done
+	for i in stdout stderr; do
+		args+=(-chardev "file,id=$i,path=$run/$guest/$i" -device "virtserialport,chardev=$i,name=$i")
+	done
+	# Link 0 is for tests. Link 1 carries commands, whatever is done to link 0.
+	for i in ${peer:+0 1}; do
+		local role=server=on
+		[ "$guest" = a ] || role=server=off,reconnect-ms=100
+		args+=(
+			-netdev "stream,id=link$i,$role,addr.type=unix,addr.path=$run/link$i"
+			-device "virtio-net-pci,netdev=link$i,romfile=,mac=52:54:00:00:0$i:0$guest"
+		)
+	done
+
+	cat "$run/$guest/stdout" &
+	cat "$run/$guest/stderr" >&2 &
+	# Holding the pipes open ends both cats even if QEMU never starts.
+	"$TOP/scripts/lib/enter-root" env TMPDIR="$run" \
+		timeout --foreground -k 5 $((timeout + grace)) qemu-system-x86_64 "${args[@]}" \
+		</dev/null 3>"$run/$guest/stdout" 4>"$run/$guest/stderr" &
+	guests+=($!)
+}
+
+run_guests() {
+	start_guest a
+	[ -z "$peer" ] || start_guest b
+	wait "${guests[0]}" || true
+	if [ -e "$run/a/finished" ]; then
+		touch "$run/stop"
+	else
+		stop_guests
+	fi
+	wait
+	guests=()
+}
+
+stop_guests() {
+	[ ${#guests[@]} = 0 ] || kill "${guests[@]}" 2>/dev/null || true
+}

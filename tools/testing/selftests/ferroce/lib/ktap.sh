@@ -1,0 +1,138 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Test cases, assertions and their KTAP output.
+
+ktap_count=0
+ktap_failed=0
+ktap_cleanups=()
+
+comment() {
+	echo "# $*"
+}
+
+fail() {
+	echo "# failed: $*" >&2
+	exit 1
+}
+
+# skip REASON: ends the current test case, or outside one the whole test.
+skip() {
+	echo "$*" >"$TEST_TMP/.skip"
+	exit "$KSFT_SKIP"
+}
+
+# expect_eq ACTUAL EXPECTED [WHAT]
+expect_eq() {
+	[ "$1" = "$2" ] || fail "${3:-value} is '$1', not '$2'"
+}
+
+# expect_match TEXT REGEX: one line of TEXT matches.
+expect_match() {
+	grep -qE -- "$2" <<<"$1" || fail "no match for '$2' in: $1"
+}
+
+# fails COMMAND...: unlike `! COMMAND`, this ends the case if COMMAND succeeds.
+fails() {
+	if "$@"; then fail "succeeded: $*"; fi
+}
+
+# defer COMMAND...: runs COMMAND when the current case or test ends, last first.
+defer() {
+	ktap_cleanups=("${*@Q}" "${ktap_cleanups[@]}")
+}
+
+ktap_clean_up() {
+	local cleanup
+	for cleanup in "${ktap_cleanups[@]}"; do
+		(eval "$cleanup") || true
+	done
+}
+
+ktap_trace() {
+	[[ $- != *e* ]] || echo "# ${BASH_SOURCE[1]##*/}:${BASH_LINENO[0]}: status $1 from: $2" >&2
+}
+
+# Prints what the kernel logged since the last call, if any of it is a problem.
+ktap_kernel_is_quiet() {
+	dmesg --read-clear >"$TEST_TMP/.dmesg"
+	grep -qEf "$TEST_TMP/.problems" "$TEST_TMP/.dmesg" || return 0
+	sed 's/^/# /' "$TEST_TMP/.dmesg"
+	return 1
+}
+
+# ktap_result STATUS NAME
+ktap_result() {
+	ktap_count=$((ktap_count + 1))
+	if [ "$1" = 0 ]; then
+		echo "ok $ktap_count $2"
+	elif [ "$1" = "$KSFT_SKIP" ] && [ -f "$TEST_TMP/.skip" ]; then
+		echo "ok $ktap_count $2 # SKIP $(<"$TEST_TMP/.skip")"
+	else
+		echo "not ok $ktap_count $2"
+		ktap_failed=1
+	fi
+	rm -f "$TEST_TMP/.skip"
+}
+
+# Leaves the status in ktap_status: testing it here would switch off -e.
+ktap_run() {
+	set +e
+	(
+		set -e
+		ktap_cleanups=()
+		trap ktap_clean_up EXIT
+		"$@"
+	) >"$TEST_TMP/.output" 2>&1
+	ktap_status=$?
+	set -e
+	ktap_kernel_is_quiet || ktap_status=1
+}
+
+# check NAME COMMAND...: one test case, run in a subshell. Its output is shown
+# if it fails.
+check() {
+	ktap_run "${@:2}"
+	if [ "$ktap_status" != 0 ] || [ -n "${FERROCE_VERBOSE-}" ]; then
+		awk '{ print (/^# / ? "" : "# ") $0 }' "$TEST_TMP/.output"
+	fi
+	ktap_result "$ktap_status" "$1"
+}
+
+# check_tap NAME COMMAND...: the same for a command that prints TAP, whose
+# results become subtests.
+check_tap() {
+	local results planned
+	ktap_run "${@:2}"
+	awk '{ print "  " $0 }' "$TEST_TMP/.output"
+	results=$(grep -cE '^(not )?ok ' "$TEST_TMP/.output" || true)
+	planned=$(sed -n 's/^1\.\.\([0-9]*\).*/\1/p' "$TEST_TMP/.output")
+	if [ "$ktap_status" = 0 ]; then
+		if [ "$results" = 0 ] || [ "$results" != "$planned" ]; then
+			comment "$results results, but the plan was '$planned'"
+			ktap_status=1
+		fi
+		! grep -q '^not ok ' "$TEST_TMP/.output" || ktap_status=1
+	fi
+	ktap_result "$ktap_status" "$1"
+}
+
+ktap_end() {
+	local status=$?
+	set +e
+	[ $status = 0 ] || ktap_result $status "${0##*/} ran to its end"
+	ktap_clean_up 2>&1 | sed 's/^/# /'
+	ktap_kernel_is_quiet || ktap_result 1 "no kernel warning"
+	[ $ktap_count != 0 ] || ktap_result 1 "${0##*/} has a test case"
+	echo "1..$ktap_count"
+	rm -rf --one-file-system "$TEST_TMP"
+	exit $ktap_failed
+}
+
+ktap_begin() {
+	TEST_TMP=$(mktemp -d)
+	grep -v '^#' /run/vm/guest/kernel-problems >"$TEST_TMP/.problems"
+	dmesg --clear
+	echo "KTAP version 1"
+	trap 'ktap_trace $? "$BASH_COMMAND"' ERR
+	trap ktap_end EXIT
+}
