@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2153
 # Running programs with time limits. Every limit stretches on a debug kernel.
 
 # within SECONDS PROGRAM...
