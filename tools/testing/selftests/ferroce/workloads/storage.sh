@@ -1,0 +1,68 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The kernel's storage services, with client and server on one device.
+# timeout: 600
+# shellcheck source=../lib.sh
+. "$(dirname "$0")/../lib.sh"
+# shellcheck source=libstorage.sh
+. "$TEST_DIR/workloads/libstorage.sh"
+
+file_system_on_nvme() {
+	local disk mount=$TEST_TMP/ext4 files=/usr/share/doc/rdma-core
+	disk=$(client_step path nvme)
+	mkdir "$mount"
+	mkfs.ext4 -qF "$disk"
+	mount -t ext4 "$disk" "$mount"
+	cp -rL $files "$mount/copy"
+	umount "$mount"
+	blockdev --flushbufs "$disk"
+	e2fsck -fn "$disk"
+	mount -t ext4 "$disk" "$mount"
+	defer umount "$mount"
+	diff -r $files "$mount/copy"
+}
+
+discover_200_times() {
+	local log
+	for _ in {1..200}; do
+		log=$(nvme discover --transport rdma --traddr "$SERVER_IP4" --trsvcid 4420)
+		[[ $log == *org.example:disk* ]] || fail "the subsystem is not in: $log"
+	done
+}
+
+nfs_version_3() {
+	local mount=$TEST_TMP/nfs3
+	mkdir "$mount"
+	mount -t nfs -o vers=3,proto=rdma,port=20049,nolock,mountproto=tcp \
+		"$SERVER_IP4:/tmp/export" "$mount"
+	defer umount "$mount"
+	fio_verify "$mount/file"
+}
+
+rds_echoes() {
+	start_ledger rds "$TEST_TMP/rds"
+	defer kill $!
+	wait_until 60 ledger_reaches "$TEST_TMP/rds" 10
+	expect_match "$(rdma resource show qp)" 'type RC state RTS'
+}
+
+topology_single
+# RDS needs two addresses.
+CLIENT_IP4=10.0.0.2
+ip address add $CLIENT_IP4/24 dev veth0
+gid_index rxe0 $CLIENT_IP4 >/dev/null
+# The other services connect from the server's own address.
+storage() { CLIENT_IP4=$SERVER_IP4 "$@"; }
+
+check "NVMe-oF, NFS, SRP and iSER connect" storage start_services nvme nfs srp iser
+check "NVMe-oF: fio verifies" verify_service nvme
+check "NVMe-oF: ext4 keeps its files" file_system_on_nvme
+check "NVMe-oF: 200 discoveries with no pause" discover_200_times
+check "NFS 4.2: fio verifies" verify_service nfs
+check "NFS 3: fio verifies" nfs_version_3
+check "SRP: fio verifies" verify_service srp
+check "iSER: fio verifies" verify_service iser
+check "NVMe-oF, NFS, SRP and iSER disconnect" storage stop_services nvme nfs srp iser
+check "RDS starts" start_services rds
+check "RDS: messages come back intact" rds_echoes
+check "RDS stops" stop_services rds
