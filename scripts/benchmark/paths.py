@@ -1,0 +1,160 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The network paths that benchmarks run over."""
+
+import ipaddress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from .commands import run, shell
+
+NO_OFFLOADS = "tso off gso off gro off tx-udp-segmentation off tx-gso-list off"
+
+
+@dataclass
+class End:
+    """One end of a link: where its programs run, and its devices."""
+
+    device: str
+    netdev: str
+    address: str
+    namespace: str = ""
+    remote: bool = False
+    gid: str = ""
+
+    @property
+    def prefix(self) -> list[str]:
+        if self.remote:
+            return ["peer"]
+        return ["nsenter", f"--net=/run/netns/{self.namespace}"] if self.namespace else []
+
+    def shell(self, script: str) -> str:
+        # Unlike nsenter, `ip netns exec` also shows the namespace's own sysfs.
+        prefix = ["ip", "netns", "exec", self.namespace] if self.namespace else self.prefix
+        return shell(script, prefix)
+
+
+@dataclass
+class Link:
+    client: End
+    server: End
+    # The ports of the bridge between the ends, if there is one.
+    bridge_ports: tuple[str, ...] = ()
+
+    def impair(self, netem: str) -> None:
+        for port in self.bridge_ports:
+            # A changed netem would keep the settings that are not named again.
+            shell(f"""tc qdisc replace dev {port} root pfifo
+                      tc qdisc replace dev {port} root netem limit 100000 {netem}""")
+
+
+@dataclass(frozen=True)
+class NetworkPath:
+    label: str
+    build: Callable[[ExitStack], Link]
+    needs_peer: bool = False
+
+    @contextmanager
+    def open(self) -> Iterator[Link]:
+        with ExitStack() as cleanup:
+            yield self.build(cleanup)
+
+
+def add_device(cleanup: ExitStack, end: End) -> None:
+    gid = ipaddress.IPv4Address(end.address).packed.hex(":", 2)
+    found = end.shell(f"""
+        rdma link add {end.device} type rxe netdev {end.netdev}
+        cd /sys/class/infiniband/{end.device}/ports/1/gids
+        until grep -qs ffff:{gid} ?; do sleep 0.05; done
+        grep -ls ffff:{gid} ? || true""")
+    cleanup.callback(end.shell, f"rdma link delete {end.device}")
+    end.gid = found.split()[0]
+
+
+def connect(cleanup: ExitStack, link: Link) -> Link:
+    add_device(cleanup, link.client)
+    if link.server is not link.client:
+        add_device(cleanup, link.server)
+        # Pinning the neighbours keeps ARP out of the packets that netem drops.
+        for end, other in (link.client, link.server), (link.server, link.client):
+            neighbour = f"{other.address} dev {end.netdev}"
+            end.shell(f"""ip neighbour flush {neighbour} nud all
+                          ping -q -c 1 -i 0.2 -w 20 {other.address}
+                          ip neighbour change {neighbour} nud permanent""")
+    return link
+
+
+def add_namespace(cleanup: ExitStack, end: End, far_netdev: str, mtu: int) -> None:
+    """Puts the end in its namespace, behind a veth whose far end stays outside."""
+    shell(f"""ip netns add {end.namespace}
+              ip link add {far_netdev} mtu {mtu} up type veth \
+                  peer name {end.netdev} mtu {mtu} netns {end.namespace}""")
+    cleanup.callback(run, ["ip", "netns", "delete", end.namespace])
+    cleanup.callback(end.shell, f"ip link delete {end.netdev}")
+    bring_up(end)
+
+
+def bring_up(end: End) -> None:
+    end.shell(f"ip address add {end.address}/24 dev {end.netdev}; ip link set {end.netdev} up")
+
+
+def add_bridge(cleanup: ExitStack, link: Link, mtu: int = 1500) -> Link:
+    """netem drops a batch whole, so it sits on a bridge that sees only single packets."""
+    for end, port in zip((link.client, link.server), link.bridge_ports, strict=True):
+        if not end.remote:
+            add_namespace(cleanup, end, port, mtu)
+            end.shell(f"ethtool -K {end.netdev} {NO_OFFLOADS}")
+    shell("ip link add wire up type bridge")
+    cleanup.callback(shell, "ip link delete wire")
+    for port in link.bridge_ports:
+        shell(f"ethtool -K {port} gro off; ip link set {port} master wire")
+    return connect(cleanup, link)
+
+
+def one_device(cleanup: ExitStack) -> Link:
+    end = End("rxe0", "veth0", "10.0.0.1")
+    shell("ip link add veth1 mtu 9000 up type veth peer name veth0 mtu 9000")
+    cleanup.callback(shell, "ip link delete veth0")
+    bring_up(end)
+    return connect(cleanup, Link(end, end))
+
+
+def namespace_ends() -> tuple[End, End]:
+    return End("rxe0", "veth0", "10.0.0.1", "client"), End("rxe1", "veth1", "10.0.0.2", "server")
+
+
+def across_veth(cleanup: ExitStack) -> Link:
+    client, server = namespace_ends()
+    run(["ip", "netns", "add", server.namespace])
+    cleanup.callback(run, ["ip", "netns", "delete", server.namespace])
+    add_namespace(cleanup, client, server.netdev, 9000)
+    run(["ip", "link", "set", server.netdev, "netns", server.namespace])
+    bring_up(server)
+    return connect(cleanup, Link(client, server))
+
+
+def across_bridge(cleanup: ExitStack) -> Link:
+    return add_bridge(cleanup, Link(*namespace_ends(), ("port0", "port1")))
+
+
+def second_guest() -> End:
+    return End("rxe0", "eth0", "192.0.2.2", remote=True)
+
+
+def two_guests(cleanup: ExitStack) -> Link:
+    return connect(cleanup, Link(End("rxe0", "eth0", "192.0.2.1"), second_guest()))
+
+
+def two_guests_across_bridge(cleanup: ExitStack) -> Link:
+    cleanup.callback(shell, "ethtool -K eth0 gro on; tc qdisc delete dev eth0 root || true")
+    client = End("rxe0", "veth0", "192.0.2.3", "client")
+    return add_bridge(cleanup, Link(client, second_guest(), ("port0", "eth0")))
+
+
+ONE_DEVICE = NetworkPath("One device", one_device)
+VETH = NetworkPath("Across veth", across_veth)
+BRIDGE = NetworkPath("Across a bridge with netem, MTU 1500", across_bridge)
+GUESTS = NetworkPath("Two guests over virtio-net, MTU 1500", two_guests, needs_peer=True)
+GUESTS_BRIDGE = NetworkPath(
+    "Two guests across a bridge with netem, MTU 1500", two_guests_across_bridge, needs_peer=True
+)
