@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a queue pair answers its caller.
+
+use crate::counter::DropReason;
+use crate::host::Source;
+use crate::psn::Seq;
+use crate::wire::{Body, Packet};
+use crate::Service;
+
+/// What became of a received packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Receipt {
+    /// It was acted on, which may mean parked or refused with a NAK.
+    Accepted,
+    /// It was ignored. The caller counts the reason.
+    Dropped(DropReason),
+    /// A page is absent. The packet was not consumed; offer it again.
+    Stalled,
+}
+
+/// What [`crate::QueuePair::poll`] found to do.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    /// Send this, and report back.
+    Send(Burst),
+    /// One piece of other work was done; poll again.
+    Progress,
+    /// Nothing, until a packet, new work or the deadline.
+    Idle,
+}
+
+/// Packets that are ready to leave.
+#[derive(Clone, Copy, Debug)]
+pub struct Burst {
+    /// Their headers.
+    pub packet: Packet,
+    /// Their payload.
+    pub source: Source,
+    pub(crate) purpose: Purpose,
+    /// The first PSN.
+    pub(crate) seq: Seq,
+    /// The PSNs covered, which for a READ request are those of its responses.
+    pub(crate) span: u32,
+}
+
+/// Which state advances once a burst has left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Request(RequestPurpose),
+    Response(ResponsePurpose),
+    Congestion,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RequestPurpose {
+    /// The next in order, for the first time or after going back.
+    Stream,
+    Probe,
+    LostRequest,
+    LostResponse,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ResponsePurpose {
+    Reply,
+    Patch,
+    Ack,
+    Nak,
+}
+
+impl Burst {
+    /// A single packet with no payload.
+    #[inline]
+    pub(crate) fn bare(packet: Packet, purpose: Purpose, seq: Seq) -> Self {
+        Self {
+            packet,
+            source: Source::None,
+            purpose,
+            seq,
+            span: 1,
+        }
+    }
+
+    /// Whether a congestion mark on these packets would slow their flow.
+    #[inline]
+    pub fn ecn_capable(&self) -> bool {
+        self.packet.service == Service::Rc
+            && matches!(
+                self.packet.body,
+                Body::Send(_) | Body::Write(..) | Body::ReadResponse(_)
+            )
+    }
+}

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the requester and the responder of a queue pair share.
+
+use crate::config::{Config, Service, State};
+use crate::psn::Seq;
+use crate::wire::{Body, Packet};
+
+/// The number of the general services queue pair.
+const GSI: u32 = 1;
+const GSI_QKEY: u32 = 0x8001_0000;
+
+pub(crate) struct Connection {
+    pub(crate) config: Config,
+    pub(crate) service: Service,
+    pub(crate) state: State,
+    pub(crate) number: u32,
+    /// The peer has shown that it understands selective acknowledgement.
+    pub(crate) selective: bool,
+}
+
+impl Connection {
+    pub(crate) fn new(service: Service, number: u32) -> Self {
+        Self {
+            config: Config::default(),
+            service,
+            state: State::Reset,
+            number,
+            selective: false,
+        }
+    }
+
+    /// A packet for the peer. Those that follow a loss offer selective
+    /// acknowledgement, so a clean path never sees the offer.
+    #[inline]
+    pub(crate) fn packet(&self, seq: Seq, body: Body, after_loss: bool) -> Packet {
+        let mut packet = Packet::new(self.service, self.config.dest_qp, seq.psn(), body, 0);
+        packet.marked = after_loss && self.config.extensions && !self.config.lossless;
+        packet
+    }
+
+    #[inline]
+    pub(crate) fn qkey(&self) -> u32 {
+        match self.number {
+            GSI => GSI_QKEY,
+            _ => self.config.qkey,
+        }
+    }
+
+    /// The queue key of a datagram whose request asks for `requested`.
+    #[inline]
+    pub(crate) fn outgoing_qkey(&self, requested: u32) -> u32 {
+        match self.number == GSI || requested >> 31 != 0 {
+            true => self.qkey(),
+            false => requested,
+        }
+    }
+
+    /// Enters the error state, which management traffic must outlive.
+    pub(crate) fn fail(&mut self) {
+        if self.number != GSI {
+            self.state = State::Error;
+        }
+    }
+
+    /// Enters the state that follows a failed send request.
+    pub(crate) fn fail_send(&mut self) {
+        match self.service {
+            Service::Rc => self.fail(),
+            _ if self.number == GSI => {}
+            _ => self.state = State::SendQueueError,
+        }
+    }
+}

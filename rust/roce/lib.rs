@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The InfiniBand transport over RoCEv2.
+//!
+//! This crate decides what a queue pair sends, accepts and completes. It has no
+//! clock, does no I/O and allocates nothing: a [`Host`] moves the bytes, and the
+//! caller supplies the time. See `Documentation/transport.rst`.
+//!
+//! Feed packets to [`QueuePair::receive`], then offer it whatever
+//! [`QueuePair::next_parked`] names. Call [`QueuePair::poll`] until it is idle
+//! after that, after posting work, and at [`QueuePair::deadline`].
+
+#![no_std]
+#![forbid(unsafe_code)]
+#![warn(missing_docs, unreachable_pub)]
+// A panic here would stop the machine.
+#![deny(
+    clippy::arithmetic_side_effects,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::integer_division,
+    clippy::panic,
+    clippy::unreachable,
+    clippy::unwrap_used
+)]
+
+mod burst;
+mod config;
+mod congestion;
+mod connection;
+mod counter;
+mod host;
+pub mod icrc;
+mod psn;
+mod psn_set;
+mod queue_pair;
+mod requester;
+mod responder;
+mod ring;
+mod round_trip;
+mod time;
+pub mod wire;
+mod work;
+
+pub use burst::{Burst, Receipt, Step};
+pub use config::{Config, Mtu, Service, State};
+pub use counter::{Counter, DropReason};
+pub use host::{Access, Event, Fault, Host, Side, Source, Target};
+pub use psn::Psn;
+pub use queue_pair::{Diagnostics, QueuePair};
+pub use requester::RequestSlot;
+pub use responder::ReplySlot;
+pub use ring::Storage;
+pub use time::Instant;
+pub use work::{
+    Atomic, Attachment, Fence, Flush, LocalOperation, Operation, Received, RemoteAddress, Request,
+    Status,
+};
+
+/// The longest message, in bytes.
+pub const MAX_MESSAGE: u32 = 1 << 31;
+
+/// The parked PSNs of one side always lie within a span of this many.
+pub const REORDER_WINDOW: u32 = 4096;

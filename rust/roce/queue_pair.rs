@@ -1,0 +1,340 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A queue pair: its states, and the order in which its halves send.
+
+use crate::burst::{Burst, Purpose, Receipt, Step};
+use crate::config::{Config, Service, State};
+use crate::connection::Connection;
+use crate::counter::{Counter, DropReason};
+use crate::host::{Event, Fault, Host, Side};
+use crate::psn::{Psn, Seq};
+use crate::requester::{RequestSlot, Requester};
+use crate::responder::{ReplySlot, Responder};
+use crate::ring::Storage;
+use crate::time::{Instant, MICROSECOND};
+use crate::wire::{Body, Packet};
+
+/// The least time between two CNPs.
+const CNP_INTERVAL: u64 = 50 * MICROSECOND;
+
+/// A look inside the requester.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Diagnostics {
+    /// The congestion window, in packets.
+    pub window: u32,
+    /// The smoothed round trip, or zero before the first.
+    pub round_trip_ns: u64,
+    /// The oldest PSN that is not complete.
+    pub oldest_unacked: Psn,
+    /// The peer is known to understand selective acknowledgement.
+    pub selective: bool,
+}
+
+/// What a queue pair does once, or has yet to do.
+#[derive(Default)]
+struct Flags {
+    established: bool,
+    draining: bool,
+    last_receive_reported: bool,
+    cnp_owed: bool,
+    /// The responder sent last, so it gives way to the requester.
+    requesters_turn: bool,
+}
+
+/// The transport state of one queue pair.
+pub struct QueuePair<S: Storage> {
+    connection: Connection,
+    shared_receives: bool,
+    flags: Flags,
+    next_cnp: Instant,
+    requester: Requester<S>,
+    responder: Responder<S>,
+}
+
+impl<S: Storage> QueuePair<S> {
+    /// A queue pair in the reset state. `requests` bounds the requests in progress.
+    pub fn new(
+        service: Service,
+        number: u32,
+        shared_receives: bool,
+        requests: S::Slice<RequestSlot>,
+        replies: S::Slice<ReplySlot>,
+    ) -> Self {
+        Self {
+            connection: Connection::new(service, number),
+            shared_receives,
+            flags: Flags::default(),
+            next_cnp: Instant::default(),
+            requester: Requester::new(requests),
+            responder: Responder::new(replies),
+        }
+    }
+
+    /// Swaps the table of the peer's READs and atomics, keeping the newest that fit.
+    pub fn replace_replies(&mut self, replies: S::Slice<ReplySlot>) -> S::Slice<ReplySlot> {
+        self.responder.replace_replies(replies)
+    }
+
+    /// The current state.
+    pub fn state(&self) -> State {
+        self.connection.state
+    }
+
+    /// Whether requests that started before [`State::SendQueueDrain`] are unfinished.
+    pub fn draining(&self) -> bool {
+        self.flags.draining && self.state() == State::SendQueueDrain
+    }
+
+    /// The current attributes.
+    pub fn config(&self) -> &Config {
+        &self.connection.config
+    }
+
+    /// Replaces the attributes.
+    pub fn configure(&mut self, config: Config) {
+        self.connection.selective &= config.extensions;
+        self.connection.config = config;
+    }
+
+    /// Sets the PSN of the next request. Ignored while any is in progress.
+    pub fn set_send_psn(&mut self, psn: Psn) {
+        if self.requester.is_idle() {
+            self.requester.reset(psn);
+        }
+    }
+
+    /// Sets the PSN that the peer's first request will have.
+    pub fn set_receive_psn(&mut self, psn: Psn) {
+        if matches!(self.state(), State::Reset | State::Init) || !self.flags.established {
+            self.responder.set_psn(psn);
+        }
+    }
+
+    /// The PSN of the next new packet.
+    pub fn send_psn(&self) -> Psn {
+        self.requester.next_psn()
+    }
+
+    /// The PSN expected from the peer.
+    pub fn receive_psn(&self) -> Psn {
+        self.responder.expected_psn()
+    }
+
+    /// Makes a transition that the caller has validated. Call [`Self::poll`] afterwards.
+    pub fn set_state<H: Host>(&mut self, host: &mut H, state: State) {
+        let former = core::mem::replace(&mut self.connection.state, state);
+        match state {
+            State::Reset => {
+                host.discard_parked(Side::Requester, None);
+                host.discard_parked(Side::Responder, None);
+                self.connection = Connection::new(self.connection.service, self.connection.number);
+                self.flags = Flags::default();
+                self.requester.reset(Psn::default());
+                self.responder.reset();
+            }
+            State::SendQueueDrain if former != state => self.flags.draining = true,
+            State::Error if former != state => self.responder.abandon_replies(),
+            _ => {}
+        }
+    }
+
+    /// Takes in a packet, or a run of them. Sends nothing; call [`Self::poll`] afterwards.
+    pub fn receive<H: Host>(
+        &mut self,
+        host: &mut H,
+        packet: &Packet,
+        payload: &H::Payload<'_>,
+        now: Instant,
+    ) -> Receipt {
+        let connection = &mut self.connection;
+        if matches!(connection.state, State::Reset | State::Init | State::Error) {
+            return Receipt::Dropped(DropReason::State);
+        }
+        if matches!(packet.body, Body::Congestion) {
+            host.count(Counter::CnpReceived, 1);
+            self.requester.congestion_notified(now);
+            return Receipt::Accepted;
+        }
+        if packet.service != connection.service {
+            return Receipt::Dropped(DropReason::Service);
+        }
+        connection.selective |= packet.marked && connection.config.extensions;
+        match packet.body {
+            Body::Acknowledge(..)
+            | Body::ReadResponse(_)
+            | Body::AtomicResponse(..)
+            | Body::Report(_) => self
+                .requester
+                .receive(connection, host, packet, payload, now),
+            Body::Datagram { .. } => self.responder.datagram(connection, host, packet, payload),
+            _ => {
+                let first = !core::mem::replace(&mut self.flags.established, true);
+                if first && connection.state == State::ReadyToReceive {
+                    host.event(Event::Established);
+                }
+                match connection.service {
+                    Service::Rc => self
+                        .responder
+                        .reliable(connection, host, packet, payload, now),
+                    _ => self.responder.unreliable(connection, host, packet, payload),
+                }
+            }
+        }
+    }
+
+    /// Notes that packets for this queue pair arrived with a congestion mark.
+    pub fn congestion_experienced(&mut self, now: Instant) {
+        let receiving = !matches!(self.state(), State::Reset | State::Init | State::Error);
+        if !receiving || self.connection.service == Service::Ud || now < self.next_cnp {
+            return;
+        }
+        self.next_cnp = now.plus(CNP_INTERVAL);
+        self.flags.cnp_owed = true;
+        // It is our own window that paces READ responses.
+        if self.requester.awaits_responses() {
+            self.requester.congestion_notified(now);
+        }
+    }
+
+    /// A parked packet whose turn has come. Take it from the store and offer it
+    /// to [`Self::receive`].
+    pub fn next_parked(&mut self) -> Option<(Side, Psn)> {
+        if self.state() == State::Error {
+            return None;
+        }
+        if let Some(psn) = self.responder.next_parked() {
+            return Some((Side::Responder, psn));
+        }
+        Some((Side::Requester, self.requester.next_parked()?))
+    }
+
+    /// Finds the next thing to do. A burst holds at most `max_packets`, or one,
+    /// and is offered again until [`Self::sent`] or [`Self::send_failed`].
+    pub fn poll<H: Host>(&mut self, host: &mut H, now: Instant, max_packets: u32) -> Step {
+        let max_packets = max_packets.max(1);
+        match self.state() {
+            State::Reset | State::Init => return Step::Idle,
+            State::Error => return self.poll_failed(host, max_packets),
+            _ => {}
+        }
+        let connection = &mut self.connection;
+        self.responder.tick(connection, host, now);
+        self.requester.tick(connection, host, now);
+        if connection.state == State::Error {
+            return Step::Progress;
+        }
+        if self.flags.cnp_owed {
+            let packet = connection.packet(Seq::default(), Body::Congestion, false);
+            return Step::Send(Burst::bare(packet, Purpose::Congestion, Seq::default()));
+        }
+        // An owed acknowledgement holds requests back, even while it waits for replies.
+        let gives_way = self.flags.requesters_turn && !self.responder.owes_acknowledgement();
+        if !gives_way && self.responder.has_work() {
+            if let Some(burst) = self.responder.poll(connection, max_packets) {
+                return Step::Send(burst);
+            }
+        }
+        match self.requester.poll(connection, host, max_packets) {
+            Step::Idle => self.poll_rest(host, max_packets),
+            step => step,
+        }
+    }
+
+    /// What is left when the requester has nothing to do.
+    fn poll_rest<H: Host>(&mut self, host: &mut H, max_packets: u32) -> Step {
+        if self.draining() && self.requester.is_idle() {
+            self.flags.draining = false;
+            if self.connection.config.notify_drained {
+                host.event(Event::SendQueueDrained);
+            }
+            return Step::Progress;
+        }
+        if !self.responder.has_work() {
+            return Step::Idle;
+        }
+        let burst = self.responder.poll(&self.connection, max_packets);
+        burst.map_or(Step::Idle, Step::Send)
+    }
+
+    /// Flushes. The NAK that explains the failure, and what precedes it, still leave.
+    #[cold]
+    fn poll_failed<H: Host>(&mut self, host: &mut H, max_packets: u32) -> Step {
+        self.requester.discard_parked(host);
+        self.responder.discard_parked(host);
+        // Taking turns keeps a blocked link from holding up the flush.
+        self.flags.requesters_turn = !self.flags.requesters_turn;
+        let burst = self.responder.poll(&self.connection, max_packets);
+        if let (Some(burst), true) = (burst, self.flags.requesters_turn) {
+            return Step::Send(burst);
+        }
+        if self.requester.flush(host) || self.responder.flush(host, self.shared_receives) {
+            return Step::Progress;
+        }
+        if self.shared_receives && !core::mem::replace(&mut self.flags.last_receive_reported, true)
+        {
+            host.event(Event::LastReceiveReached);
+            return Step::Progress;
+        }
+        burst.map_or(Step::Idle, Step::Send)
+    }
+
+    /// Reports that the first `packets` of a burst left, or were lost on leaving.
+    pub fn sent<H: Host>(&mut self, host: &mut H, burst: &Burst, packets: u32, now: Instant) {
+        let packets = packets.min(burst.packet.count);
+        if packets == 0 || self.state() == State::Reset {
+            return;
+        }
+        let connection = &mut self.connection;
+        match burst.purpose {
+            Purpose::Request(_) if connection.state == State::Error => {}
+            Purpose::Request(purpose) => {
+                self.flags.requesters_turn = false;
+                self.requester
+                    .sent(connection, host, burst, purpose, packets, now);
+            }
+            Purpose::Response(purpose) => {
+                if connection.state != State::Error {
+                    self.flags.requesters_turn = true;
+                }
+                self.responder.sent(host, burst, purpose, packets);
+            }
+            Purpose::Congestion => {
+                self.flags.cnp_owed = false;
+                host.count(Counter::CnpSent, 1);
+            }
+        }
+    }
+
+    /// Reports that the payload or the destination of a burst is invalid.
+    pub fn send_failed<H: Host>(&mut self, host: &mut H, burst: &Burst, fault: Fault) {
+        if fault == Fault::NotResident || self.state() == State::Reset {
+            return;
+        }
+        let connection = &mut self.connection;
+        match burst.purpose {
+            Purpose::Request(_) if connection.state == State::Error => {}
+            Purpose::Request(_) => {
+                self.requester
+                    .fail(connection, host, burst.seq, fault.local_status());
+            }
+            Purpose::Response(purpose) => {
+                self.responder.send_failed(connection, host, burst, purpose)
+            }
+            Purpose::Congestion => self.flags.cnp_owed = false,
+        }
+    }
+
+    /// When [`Self::poll`] must next be called, if nothing else happens.
+    pub fn deadline(&self) -> Option<Instant> {
+        if matches!(self.state(), State::Reset | State::Init | State::Error) {
+            return None;
+        }
+        let requester = self.requester.deadline(&self.connection);
+        Some(requester.min(self.responder.deadline())).filter(|&at| at != Instant::NEVER)
+    }
+
+    /// The state of recovery and congestion control.
+    pub fn diagnostics(&self) -> Diagnostics {
+        self.requester.diagnostics(&self.connection)
+    }
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Starting the next request of the send queue.
+
+use super::{RequestSlot, Requester};
+use crate::config::{Service, State};
+use crate::connection::Connection;
+use crate::host::Host;
+use crate::psn::HALF_SPACE;
+use crate::ring::Storage;
+use crate::work::{Attachment, Fence, Operation, Request, Status};
+use crate::{MAX_MESSAGE, REORDER_WINDOW};
+
+impl<S: Storage> Requester<S> {
+    /// Starts the next request if it may start, and returns whether it did.
+    pub(super) fn admit<H: Host>(&mut self, connection: &Connection, host: &mut H) -> bool {
+        if connection.state != State::ReadyToSend || self.halted || self.slots.is_full() {
+            return false;
+        }
+        let position = self.slots.len();
+        let Some(request) = host.request(position) else {
+            return false;
+        };
+        let fenced = match request.fence {
+            Fence::None => false,
+            Fence::Reads => self.reading_slots != 0,
+            Fence::All => position != 0,
+        };
+        if fenced {
+            return false;
+        }
+        let packets = match request.operation {
+            Operation::Local(_) => host.execute(position).map(|()| 0),
+            _ => count_packets(connection, &request),
+        };
+        let failure = packets.err();
+        let packets = packets.unwrap_or(0);
+        let first = self.marks.assigned;
+        if first.plus(packets).since(self.marks.done) > HALF_SPACE {
+            return false;
+        }
+        let mut chunk_log2 = 0;
+        if request.operation.needs_response() && failure.is_none() {
+            self.reading_slots = self.reading_slots.saturating_add(1);
+            chunk_log2 = self.chunk_size(connection, packets).trailing_zeros() as u8;
+        }
+        self.halted = failure.is_some();
+        self.marks.assigned = first.plus(packets);
+        self.slots.push(RequestSlot {
+            request,
+            first,
+            packets,
+            chunk_log2,
+            failure,
+        });
+        true
+    }
+
+    /// How many packets to ask for at once, as a power of two.
+    ///
+    /// Nothing slows a responder within one request, so the window can pace a
+    /// READ only by splitting it. Few outstanding requests need large chunks.
+    fn chunk_size(&self, connection: &Connection, packets: u32) -> u32 {
+        if connection.config.lossless {
+            return HALF_SPACE;
+        }
+        let half_window = (self.congestion.window() >> 1).max(packets >> 3);
+        let size = match connection.config.max_reads {
+            ..4 => REORDER_WINDOW >> 1,
+            4..16 => half_window.clamp(8, REORDER_WINDOW >> 2),
+            _ => half_window.clamp(8, REORDER_WINDOW >> 4),
+        };
+        size.checked_next_power_of_two().unwrap_or(HALF_SPACE)
+    }
+}
+
+/// The PSNs that `request` takes, or why it cannot be sent.
+#[inline]
+fn count_packets(connection: &Connection, request: &Request) -> Result<u32, Status> {
+    let mtu = connection.config.mtu;
+    let longest = match (connection.service, request.operation) {
+        (_, Operation::Invalid(status)) => return Err(status),
+        (
+            Service::Rc,
+            Operation::Atomic(..) | Operation::AtomicWrite(..) | Operation::Flush(..),
+        ) => return Ok(1),
+        (Service::Rc, Operation::Send(_) | Operation::Write(..) | Operation::Read(_))
+        | (
+            Service::Uc,
+            Operation::Send(Attachment::None | Attachment::Immediate(_)) | Operation::Write(..),
+        ) => MAX_MESSAGE,
+        (Service::Ud, Operation::Datagram { .. }) => mtu.bytes(),
+        _ => return Err(Status::LocalOperation),
+    };
+    match request.length <= longest {
+        true => Ok(mtu.packets(request.length)),
+        false => Err(Status::LocalLength),
+    }
+}

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The half of a queue pair that sends requests and completes them.
+
+mod admit;
+mod holes;
+mod recovery;
+mod response;
+mod slot;
+mod transmit;
+
+pub use slot::RequestSlot;
+
+use crate::config::Service;
+use crate::congestion::Congestion;
+use crate::connection::Connection;
+use crate::counter::Counter;
+use crate::host::{Host, Side};
+use crate::psn::{Psn, Seq};
+use crate::psn_set::PsnSet;
+use crate::queue_pair::Diagnostics;
+use crate::ring::{Ring, Storage};
+use crate::round_trip::RoundTrip;
+use crate::time::Instant;
+use crate::work::{Operation, Status};
+use holes::Holes;
+use recovery::Recovery;
+
+/// How far the PSNs have come. Each mark is the first that has not passed it:
+/// `done <= executed <= next <= assigned` and `done <= cursor <= next`.
+#[derive(Clone, Copy)]
+struct Marks {
+    /// Acknowledged, or answered, along with all before.
+    done: Seq,
+    /// Known to have been carried out by the responder.
+    executed: Seq,
+    /// Where sending continues; behind `next` after going back.
+    cursor: Seq,
+    /// Sent at least once.
+    next: Seq,
+    /// Given to a request.
+    assigned: Seq,
+}
+
+impl Marks {
+    fn at(seq: Seq) -> Self {
+        Self {
+            done: seq,
+            executed: seq,
+            cursor: seq,
+            next: seq,
+            assigned: seq,
+        }
+    }
+}
+
+pub(crate) struct Requester<S: Storage> {
+    /// The requests that have started and not completed.
+    slots: Ring<S, RequestSlot>,
+    marks: Marks,
+    /// A request has failed and waits for its turn to say so.
+    halted: bool,
+    /// Slots that need a response.
+    reading_slots: u32,
+    /// Requests on the wire that hold one of the responder's reply slots.
+    reads_outstanding: u32,
+    round_trip: RoundTrip,
+    congestion: Congestion,
+    recovery: Recovery,
+    /// Gaps in what the responder holds, from `executed` on.
+    request_holes: Holes,
+    /// Gaps in the responses, from `done` on.
+    response_holes: Holes,
+    /// Requests that the responder reports having parked.
+    held: PsnSet,
+    /// Responses that we have parked.
+    parked: PsnSet,
+}
+
+impl<S: Storage> Requester<S> {
+    pub(crate) fn new(slots: S::Slice<RequestSlot>) -> Self {
+        Self {
+            slots: Ring::new(slots),
+            marks: Marks::at(Seq::start(Psn::default())),
+            halted: false,
+            reading_slots: 0,
+            reads_outstanding: 0,
+            round_trip: RoundTrip::default(),
+            congestion: Congestion::new(),
+            recovery: Recovery::default(),
+            request_holes: Holes::default(),
+            response_holes: Holes::default(),
+            held: PsnSet::EMPTY,
+            parked: PsnSet::EMPTY,
+        }
+    }
+
+    pub(crate) fn reset(&mut self, psn: Psn) {
+        self.slots.clear();
+        self.marks = Marks::at(Seq::start(psn));
+        self.halted = false;
+        self.reading_slots = 0;
+        self.reads_outstanding = 0;
+        self.round_trip = RoundTrip::default();
+        self.congestion = Congestion::new();
+        self.recovery = Recovery::default();
+        self.request_holes = Holes::default();
+        self.response_holes = Holes::default();
+        self.held.clear();
+        self.parked.clear();
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    pub(crate) fn awaits_responses(&self) -> bool {
+        self.reads_outstanding != 0
+    }
+
+    pub(crate) fn next_psn(&self) -> Psn {
+        self.marks.next.psn()
+    }
+
+    pub(crate) fn diagnostics(&self, connection: &Connection) -> Diagnostics {
+        Diagnostics {
+            window: self.congestion.window(),
+            round_trip_ns: self.round_trip.smoothed(),
+            oldest_unacked: self.marks.done.psn(),
+            selective: connection.selective,
+        }
+    }
+
+    pub(crate) fn congestion_notified(&mut self, now: Instant) {
+        self.congestion
+            .notified(self.in_flight(), &self.round_trip, now);
+    }
+
+    pub(crate) fn next_parked(&mut self) -> Option<Psn> {
+        let due = self.marks.done;
+        self.parked.remove(due).then(|| due.psn())
+    }
+
+    pub(crate) fn discard_parked<H: Host>(&mut self, host: &mut H) {
+        if !self.parked.is_empty() {
+            self.parked.clear();
+            host.discard_parked(Side::Requester, None);
+        }
+    }
+
+    /// The end of the newest PSN known to have left the network.
+    fn delivered(&self) -> Seq {
+        let seen = self.request_holes.seen().max(self.response_holes.seen());
+        seen.max(self.marks.done)
+    }
+
+    fn in_flight(&self) -> u32 {
+        self.marks.cursor.since(self.delivered())
+    }
+
+    /// The request that owns `seq`, and its position.
+    fn find(&self, seq: Seq) -> Option<(u32, &RequestSlot)> {
+        self.slots.search(|slot| seq < slot.end())
+    }
+
+    /// Fails the request that owns `seq`, once all before it have completed.
+    #[cold]
+    pub(crate) fn fail<H: Host>(
+        &mut self,
+        connection: &mut Connection,
+        host: &mut H,
+        seq: Seq,
+        status: Status,
+    ) {
+        let position = self.find(seq).map(|(position, _)| position);
+        if let Some(slot) = position.and_then(|position| self.slots.get_mut(position)) {
+            slot.failure.get_or_insert(status);
+            self.halted = true;
+            self.retire(connection, host);
+        }
+    }
+
+    /// Completes the oldest requests, as far as they are finished.
+    fn retire<H: Host>(&mut self, connection: &mut Connection, host: &mut H) {
+        while let Some(slot) = self.slots.get(0) {
+            if let Some(status) = slot.failure {
+                host.complete_request(&slot.request, status);
+                self.slots.pop();
+                connection.fail_send();
+                if connection.service != Service::Rc {
+                    // It was the only one started; the next takes up after its PSNs.
+                    self.marks = Marks::at(self.marks.assigned);
+                    self.halted = false;
+                }
+                return;
+            }
+            let reads = slot.request.operation.needs_response();
+            if !reads {
+                self.marks.done = self.marks.executed.min(slot.end());
+            }
+            if self.marks.done < slot.end() {
+                break;
+            }
+            if let Operation::Send(_) | Operation::Datagram { .. } = slot.request.operation {
+                host.count(Counter::Sends, 1);
+            }
+            host.complete_request(&slot.request, Status::Success);
+            self.reading_slots = self.reading_slots.saturating_sub(reads.into());
+            self.slots.pop();
+        }
+        self.marks.cursor = self.marks.cursor.max(self.marks.done);
+    }
+
+    /// Flushes the oldest request, if there is one.
+    pub(crate) fn flush<H: Host>(&mut self, host: &mut H) -> bool {
+        let started = self.slots.get(0).map(|slot| slot.request);
+        self.slots.pop();
+        let Some(request) = started.or_else(|| host.request(0)) else {
+            return false;
+        };
+        host.complete_request(&request, Status::Flushed);
+        true
+    }
+}

@@ -1,0 +1,467 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Timers, and sending again what was lost.
+//!
+//! Only the queue pair's timeout and retry counts can fail a request. Probes,
+//! NAKs and repairs come earlier, and use up nothing.
+
+use super::holes::Holes;
+use super::{Marks, RequestSlot, Requester};
+use crate::burst::{Burst, RequestPurpose};
+use crate::connection::Connection;
+use crate::counter::Counter;
+use crate::host::Host;
+use crate::psn::Seq;
+use crate::ring::Storage;
+use crate::round_trip::RoundTrip;
+use crate::time::{backed_off, rnr_delay, Instant, MICROSECOND, MILLISECOND};
+use crate::work::Status;
+use core::ops::Range;
+
+/// Shorter timeouts are raised to this one, about 17 ms: a peer in software
+/// cannot promise to answer sooner.
+const SHORTEST_TIMEOUT: u8 = 12;
+const INFINITE_RNR_RETRY: u8 = 7;
+/// Added to the wait for an answer on a path that has lost nothing yet.
+const CLEAN_SLACK: u64 = 10 * MILLISECOND;
+/// Added to it otherwise.
+const LOSSY_SLACK: u64 = 500 * MICROSECOND;
+/// The first allowance for reordering, once any is seen.
+const LEAST_REORDERING: u64 = 100 * MICROSECOND;
+/// Repairs that may be in flight even when the window is full.
+const REPAIR_RESERVE: u32 = 16;
+
+/// Which packet a silence is probed with next.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Probe {
+    #[default]
+    None,
+    /// A standard responder ignores all else after a gap.
+    Oldest,
+    /// Its answer reveals every loss before it.
+    Newest,
+}
+
+#[derive(Default)]
+pub(super) struct Recovery {
+    /// When the timeout began to run.
+    waiting_since: Instant,
+    /// When anything was last sent or learned.
+    quiet_since: Instant,
+    timeouts: u8,
+    rnr_naks: u8,
+    probes: u8,
+    probe: Probe,
+    lossy: bool,
+    /// The end of the wait that an RNR NAK asked for.
+    paused_until: Option<Instant>,
+    /// The end of the request that met it; nothing follows until that is accepted.
+    refused_end: Seq,
+    /// Where and when we last went back.
+    went_back: (Seq, Instant),
+    /// How late a packet may be without being lost.
+    reordering: u64,
+    /// A repair that shows, by arriving twice, that `reordering` is too short.
+    witness: Option<(Seq, Instant)>,
+}
+
+impl Recovery {
+    #[inline]
+    pub(super) fn sent(&mut self, was_idle: bool, now: Instant) {
+        self.quiet_since = now;
+        if was_idle {
+            self.waiting_since = now;
+        }
+    }
+
+    /// Notes that a packet arrived, if only behind a hole.
+    #[inline]
+    pub(super) fn heard(&mut self, now: Instant) {
+        self.quiet_since = now;
+        self.probes = 0;
+        self.probe = Probe::None;
+    }
+
+    /// Notes progress in order, which restores the retries.
+    #[inline]
+    pub(super) fn advanced(&mut self, now: Instant) {
+        self.heard(now);
+        self.waiting_since = now;
+        self.timeouts = 0;
+        self.rnr_naks = 0;
+    }
+
+    #[inline]
+    pub(super) fn is_paused(&self) -> bool {
+        self.paused_until.is_some()
+    }
+
+    #[inline]
+    pub(super) fn holds_back(&self, cursor: Seq, executed: Seq) -> bool {
+        executed < self.refused_end && cursor >= self.refused_end
+    }
+
+    /// Notes that `seq` arrived twice.
+    pub(super) fn duplicate(&mut self, seq: Seq, round_trip: &RoundTrip) {
+        if self
+            .witness
+            .take_if(|(witness, _)| *witness == seq)
+            .is_some()
+        {
+            let longest = round_trip.patience().saturating_add(MILLISECOND);
+            let doubled = self.reordering.saturating_mul(2).max(LEAST_REORDERING);
+            self.reordering = doubled.min(longest);
+        }
+    }
+
+    fn watch(&mut self, seq: Seq, patience: u64, now: Instant) {
+        match self.witness {
+            Some((_, until)) if now < until => return,
+            // That repair was needed.
+            Some(_) => self.reordering = self.reordering.saturating_sub(self.reordering >> 4),
+            None => {}
+        }
+        self.witness = Some((seq, now.plus(patience)));
+    }
+}
+
+impl<S: Storage> Requester<S> {
+    fn has_holes(&self) -> bool {
+        self.request_holes.any(self.marks.executed) || self.response_holes.any(self.marks.done)
+    }
+
+    pub(super) fn is_recovering(&self) -> bool {
+        self.has_holes() || self.recovery.probe != Probe::None || self.recovery.is_paused()
+    }
+
+    pub(super) fn repairs_in_flight(&self) -> u32 {
+        let requests = self.request_holes.in_flight(self.marks.executed);
+        requests.saturating_add(self.response_holes.in_flight(self.marks.done))
+    }
+
+    /// How long an answer may take before something is sent again.
+    fn patience(&self) -> u64 {
+        let slack = if self.recovery.lossy {
+            LOSSY_SLACK
+        } else {
+            CLEAN_SLACK
+        };
+        self.round_trip.patience().saturating_add(slack)
+    }
+
+    fn timeout_deadline(&self, connection: &Connection) -> Instant {
+        let exponent = match connection.config.timeout {
+            0 => return Instant::NEVER,
+            exponent => exponent.clamp(SHORTEST_TIMEOUT, 31),
+        };
+        // The specification allows up to four times the nominal value.
+        let nominal = 4096u64.wrapping_shl(exponent.into());
+        let measured = self.round_trip.smoothed().saturating_mul(4);
+        let wait = measured.min(nominal.saturating_mul(4)).max(nominal);
+        self.recovery.waiting_since.plus(wait)
+    }
+
+    fn probe_deadline(&self, connection: &Connection) -> Instant {
+        if connection.config.lossless {
+            return Instant::NEVER;
+        }
+        let wait = backed_off(self.patience(), self.recovery.probes);
+        self.recovery.quiet_since.plus(wait)
+    }
+
+    pub(crate) fn deadline(&self, connection: &Connection) -> Instant {
+        let Marks {
+            done,
+            executed,
+            next,
+            ..
+        } = self.marks;
+        if let Some(until) = self.recovery.paused_until {
+            return until;
+        }
+        if done == next {
+            return Instant::NEVER;
+        }
+        let mut deadline = self
+            .timeout_deadline(connection)
+            .min(self.probe_deadline(connection));
+        if self.has_holes() {
+            deadline = deadline
+                .min(self.request_holes.deadline(executed, self.patience()))
+                .min(self.response_holes.deadline(done, self.patience()));
+        }
+        deadline
+    }
+
+    /// Acts on the timers that have expired.
+    #[inline]
+    pub(crate) fn tick<H: Host>(
+        &mut self,
+        connection: &mut Connection,
+        host: &mut H,
+        now: Instant,
+    ) {
+        // No timer is shorter than the slack, so a busy, clean path stops here.
+        let waited = now.since(self.recovery.waiting_since) >= LOSSY_SLACK;
+        if (waited && self.marks.done != self.marks.next) || self.is_recovering() {
+            self.run_timers(connection, host, now);
+        }
+    }
+
+    fn run_timers<H: Host>(&mut self, connection: &mut Connection, host: &mut H, now: Instant) {
+        if let Some(until) = self.recovery.paused_until {
+            if now < until {
+                return;
+            }
+            self.recovery.paused_until = None;
+            self.recovery.sent(true, now);
+        }
+        if self.marks.done == self.marks.next {
+            return;
+        }
+        if now >= self.timeout_deadline(connection) {
+            return self.time_out(connection, host, now);
+        }
+        if self.has_holes() {
+            let Marks {
+                done,
+                executed,
+                next,
+                ..
+            } = self.marks;
+            let (reordering, patience) = (self.recovery.reordering, self.patience());
+            self.request_holes
+                .tick(executed, next, reordering, patience, now);
+            self.response_holes
+                .tick(done, next, reordering, patience, now);
+        }
+        if now >= self.probe_deadline(connection) {
+            self.start_probe(connection, host, now);
+        }
+    }
+
+    #[cold]
+    fn time_out<H: Host>(&mut self, connection: &mut Connection, host: &mut H, now: Instant) {
+        host.count(Counter::Timeout, 1);
+        if self.recovery.timeouts >= connection.config.retry_count {
+            host.count(Counter::RetryExceeded, 1);
+            return self.fail(connection, host, self.marks.done, Status::RetryExceeded);
+        }
+        self.recovery.timeouts = self.recovery.timeouts.saturating_add(1);
+        self.recovery.probes = 0;
+        self.recovery.sent(true, now);
+        self.congestion.timed_out();
+        self.response_holes = Holes::default();
+        self.go_back(host, self.marks.done, now);
+    }
+
+    #[cold]
+    fn start_probe<H: Host>(&mut self, connection: &Connection, host: &mut H, now: Instant) {
+        host.count(Counter::Probe, 1);
+        self.recovery.probes = self.recovery.probes.saturating_add(1);
+        self.recovery.quiet_since = now;
+        self.round_trip.probed();
+        if self.held.contains(self.marks.executed) {
+            // The responder would have gone on with it, had it not discarded it.
+            return self.go_back(host, self.marks.executed, now);
+        }
+        self.recovery.probe = match connection.selective && self.recovery.probes == 1 {
+            true => Probe::Newest,
+            false => Probe::Oldest,
+        };
+    }
+
+    /// Sends everything from `seq` again.
+    fn go_back<H: Host>(&mut self, host: &mut H, seq: Seq, now: Instant) {
+        host.count(Counter::Retry, 1);
+        self.marks.cursor = self.marks.cursor.min(seq);
+        self.held.clear();
+        self.request_holes = Holes::default();
+        self.round_trip.cancel();
+        self.recovery.probe = Probe::None;
+        self.recovery.went_back = (seq, now);
+    }
+
+    /// Acts on a sequence NAK for the first PSN that is not executed.
+    pub(super) fn out_of_sequence<H: Host>(&mut self, host: &mut H, now: Instant) {
+        host.count(Counter::SequenceNakReceived, 1);
+        let (seq, at) = self.recovery.went_back;
+        let echo = seq == self.marks.executed && now.since(at) < self.round_trip.shortest();
+        if !echo && !self.recovery.is_paused() {
+            self.recovery.lossy = true;
+            self.congestion
+                .went_back(self.in_flight(), &self.round_trip, now);
+            self.go_back(host, self.marks.executed, now);
+        }
+    }
+
+    /// Acts on an RNR NAK for the first PSN that is not executed.
+    pub(super) fn not_ready<H: Host>(
+        &mut self,
+        connection: &mut Connection,
+        host: &mut H,
+        timer: u8,
+        now: Instant,
+    ) {
+        host.count(Counter::RnrReceived, 1);
+        let (seq, allowed) = (self.marks.executed, connection.config.rnr_retry);
+        // Before the packet has been sent again, this can only be an old answer.
+        if self.recovery.is_paused() || self.marks.cursor <= seq {
+            return;
+        }
+        if allowed < INFINITE_RNR_RETRY && self.recovery.rnr_naks >= allowed {
+            host.count(Counter::RnrRetryExceeded, 1);
+            return self.fail(connection, host, seq, Status::RnrRetryExceeded);
+        }
+        self.recovery.rnr_naks = self.recovery.rnr_naks.saturating_add(1);
+        self.recovery.timeouts = 0;
+        self.recovery.heard(now);
+        self.recovery.paused_until = Some(now.plus(rnr_delay(timer)));
+        self.recovery.refused_end = self.find(seq).map_or(seq, |(_, slot)| slot.end());
+        self.go_back(host, seq, now);
+    }
+
+    /// The next probe or repair.
+    pub(super) fn repair(&mut self, connection: &Connection, max_packets: u32) -> Option<Burst> {
+        while self.recovery.probe != Probe::None {
+            match self.probe(connection) {
+                Some(burst) => return Some(burst),
+                None => self.next_probe(),
+            }
+        }
+        let room = self.congestion.window().saturating_sub(self.in_flight());
+        let room = room.max(REPAIR_RESERVE.min(self.congestion.window()));
+        let room = room
+            .checked_sub(self.repairs_in_flight())
+            .filter(|&room| room != 0)?;
+        self.lost_response(connection, room)
+            .or_else(|| self.lost_request(connection, room.min(max_packets)))
+    }
+
+    fn next_probe(&mut self) {
+        let single = self.marks.cursor.since(self.marks.done) <= 1;
+        self.recovery.probe = match self.recovery.probe {
+            Probe::Oldest if !single => Probe::Newest,
+            _ => Probe::None,
+        };
+    }
+
+    fn probe(&self, connection: &Connection) -> Option<Burst> {
+        let Marks {
+            done,
+            executed,
+            cursor,
+            ..
+        } = self.marks;
+        let seq = match self.recovery.probe {
+            Probe::Oldest => done,
+            _ => cursor.minus(1),
+        };
+        if !(done..cursor).contains(&seq) {
+            return None;
+        }
+        let (position, slot) = self.find(seq).filter(|(_, slot)| slot.failure.is_none())?;
+        let mut range = seq..seq.plus(1);
+        if slot.request.operation.needs_response() {
+            if self.parked.contains(seq) && seq < executed {
+                return None;
+            }
+            range = self.askable(connection, slot, range);
+        }
+        Some(self.burst(connection, position, slot, range, RequestPurpose::Probe))
+    }
+
+    /// Widens the missing responses `range` to what may be asked for.
+    ///
+    /// A request that may never have arrived must keep its length. A standard
+    /// responder may forget all before the place that it was last asked for.
+    fn askable(
+        &self,
+        connection: &Connection,
+        slot: &RequestSlot,
+        range: Range<Seq>,
+    ) -> Range<Seq> {
+        if connection.selective && range.start < self.marks.executed {
+            return range;
+        }
+        let chunk = slot.chunk(range.start);
+        self.parked
+            .next_absent(chunk.start.max(self.marks.done), range.start)..chunk.end
+    }
+
+    fn lost_response(&mut self, connection: &Connection, room: u32) -> Option<Burst> {
+        loop {
+            let due = self.response_holes.due(self.marks.done)?;
+            let start = self.parked.next_absent(due.start, due.end);
+            let passed = match self.find(start).filter(|_| start < due.end) {
+                None => due.end,
+                Some((_, slot)) if slot.failure.is_some() => slot.end(),
+                Some((_, slot)) if !slot.request.operation.needs_response() => slot.end(),
+                Some((position, slot)) => {
+                    let limit = slot.chunk(start).end.min(due.end).min(start.plus(room));
+                    let hole = start..self.parked.next_present(start, limit);
+                    let range = self.askable(connection, slot, hole);
+                    let purpose = RequestPurpose::LostResponse;
+                    return Some(self.burst(connection, position, slot, range, purpose));
+                }
+            };
+            self.response_holes.pass(passed);
+        }
+    }
+
+    fn lost_request(&mut self, connection: &Connection, room: u32) -> Option<Burst> {
+        loop {
+            let due = self.request_holes.due(self.marks.executed)?;
+            let start = self.held.next_absent(due.start, due.end);
+            let Some((position, slot)) = self.find(start).filter(|_| start < due.end) else {
+                self.request_holes.pass(due.end);
+                continue;
+            };
+            let range = match slot.request.operation.needs_response() {
+                true => slot.chunk(start),
+                false => {
+                    let limit = slot.end().min(due.end).min(start.plus(room));
+                    start..self.held.next_present(start, limit)
+                }
+            };
+            // A READ request is one packet, however many PSNs it takes.
+            if range.start == start && slot.failure.is_none() {
+                let purpose = RequestPurpose::LostRequest;
+                return Some(self.burst(connection, position, slot, range, purpose));
+            }
+            self.request_holes.pass(range.end);
+        }
+    }
+
+    pub(super) fn repair_sent(
+        &mut self,
+        connection: &Connection,
+        purpose: RequestPurpose,
+        range: Range<Seq>,
+        now: Instant,
+    ) {
+        let holes = match purpose {
+            RequestPurpose::LostRequest => &mut self.request_holes,
+            RequestPurpose::LostResponse => &mut self.response_holes,
+            _ => return self.next_probe(),
+        };
+        let first = holes.repaired(range.clone(), self.marks.next, now);
+        self.recovery.lossy = true;
+        if first {
+            self.recovery.watch(range.start, self.patience(), now);
+        }
+        // Where a whole request is repeated, only its first packet is known to be lost.
+        let whole = match purpose {
+            RequestPurpose::LostResponse => !connection.selective,
+            _ => self
+                .find(range.start)
+                .is_some_and(|(_, slot)| slot.request.operation.needs_response()),
+        };
+        let lost = if whole {
+            1
+        } else {
+            range.end.since(range.start)
+        };
+        self.congestion.lost(lost, &self.round_trip, now);
+    }
+}

@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turning requests into bursts.
+
+use super::{Marks, RequestSlot, Requester};
+use crate::burst::{Burst, Purpose, RequestPurpose, Step};
+use crate::config::{Service, State};
+use crate::connection::Connection;
+use crate::counter::Counter;
+use crate::host::{Host, Source};
+use crate::psn::Seq;
+use crate::ring::Storage;
+use crate::time::Instant;
+use crate::wire::Body;
+use crate::work::{Attachment, Operation};
+use crate::REORDER_WINDOW;
+use core::ops::Range;
+
+/// The most packets between two requests for an acknowledgement.
+const ACK_INTERVAL: u32 = 32;
+
+impl<S: Storage> Requester<S> {
+    pub(crate) fn poll<H: Host>(
+        &mut self,
+        connection: &mut Connection,
+        host: &mut H,
+        max_packets: u32,
+    ) -> Step {
+        if connection.state == State::SendQueueError {
+            return match self.flush(host) {
+                true => Step::Progress,
+                false => Step::Idle,
+            };
+        }
+        if self.is_recovering() {
+            if self.recovery.is_paused() {
+                return Step::Idle;
+            }
+            if let Some(burst) = self.repair(connection, max_packets) {
+                return Step::Send(burst);
+            }
+        }
+        if self.marks.cursor < self.marks.next {
+            return self.resend(connection, max_packets);
+        }
+        let admitted = self.marks.next == self.marks.assigned;
+        if admitted && !self.admit(connection, host) {
+            return Step::Idle;
+        }
+        if self.marks.next == self.marks.assigned {
+            self.retire(connection, host);
+            return Step::Progress;
+        }
+        self.stream(connection, self.slots.len().wrapping_sub(1), max_packets)
+    }
+
+    /// Continues after going back, passing over what has arrived meanwhile.
+    #[cold]
+    fn resend(&mut self, connection: &Connection, max_packets: u32) -> Step {
+        let Marks {
+            cursor,
+            executed,
+            next,
+            ..
+        } = self.marks;
+        let Some((position, slot)) = self.find(cursor) else {
+            return Step::Idle;
+        };
+        let needed = match slot.request.operation.needs_response() {
+            true => self.parked.next_absent(cursor, slot.end().min(next)),
+            false => executed.min(slot.end()).max(cursor),
+        };
+        if needed == cursor {
+            return self.stream(connection, position, max_packets);
+        }
+        self.marks.cursor = needed;
+        Step::Progress
+    }
+
+    /// Sends from the cursor, which is in the request at `position`, as the windows allow.
+    fn stream(&mut self, connection: &Connection, position: u32, max_packets: u32) -> Step {
+        let Marks {
+            cursor, done, next, ..
+        } = self.marks;
+        let Some(slot) = self.slots.get(position) else {
+            return Step::Idle;
+        };
+        if slot.failure.is_some() || self.recovery.holds_back(cursor, self.marks.executed) {
+            return Step::Idle;
+        }
+        let (mut room, mut limit) = (u32::MAX, slot.end());
+        if connection.service == Service::Rc && !connection.config.lossless {
+            let used = self.in_flight().saturating_add(self.repairs_in_flight());
+            room = self.congestion.window().saturating_sub(used);
+            limit = limit.min(done.plus(REORDER_WINDOW));
+        }
+        let end = if slot.request.operation.needs_response() {
+            let end = slot.chunk(cursor).end;
+            let depth = u32::from(connection.config.max_reads.max(1));
+            if cursor == next && (self.reads_outstanding >= depth || end > limit) {
+                return Step::Idle;
+            }
+            end
+        } else {
+            if cursor < next {
+                limit = limit.min(next);
+            }
+            let wanted = limit.since(cursor).min(max_packets);
+            // Waiting for the next acknowledgement makes a longer burst than a sliver.
+            if room < wanted && room < (self.congestion.window() >> 2).min(ACK_INTERVAL) {
+                room = 0;
+            }
+            cursor.plus(wanted.min(room))
+        };
+        if room == 0 {
+            self.congestion.filled();
+        }
+        if room == 0 || end == cursor {
+            return Step::Idle;
+        }
+        let mut burst = self.burst(
+            connection,
+            position,
+            slot,
+            cursor..end,
+            RequestPurpose::Stream,
+        );
+        burst.packet.ack_request |= burst.span == room;
+        Step::Send(burst)
+    }
+
+    /// The packets of `range`, or the one that asks for its responses.
+    #[inline]
+    pub(super) fn burst(
+        &self,
+        connection: &Connection,
+        position: u32,
+        slot: &RequestSlot,
+        range: Range<Seq>,
+        purpose: RequestPurpose,
+    ) -> Burst {
+        let (request, mtu) = (&slot.request, connection.config.mtu);
+        let (index, span) = (range.start.since(slot.first), range.end.since(range.start));
+        let (offset, length) = (mtu.span(index), mtu.portion(request.length, index, span));
+        let (mut dest_qp, mut notifies) = (connection.config.dest_qp, true);
+        let body = match request.operation {
+            Operation::Send(attachment) => Body::Send(attachment),
+            Operation::Write(at, immediate) => {
+                notifies = immediate.is_some();
+                Body::Write(at, request.length, immediate)
+            }
+            Operation::Datagram {
+                dest_qp: to,
+                qkey,
+                immediate,
+            } => {
+                dest_qp = to;
+                Body::Datagram {
+                    qkey: connection.outgoing_qkey(qkey),
+                    source_qp: connection.number,
+                    immediate,
+                }
+            }
+            Operation::Read(at) => Body::Read(at.plus(offset), length),
+            Operation::Atomic(at, operation) => Body::Atomic(at, operation),
+            Operation::AtomicWrite(at, data) => Body::AtomicWrite(at, data),
+            Operation::Flush(at, flush) => Body::Flush(at, request.length, flush),
+            // These own no PSN, so no range lies in them.
+            Operation::Local(_) | Operation::Invalid(_) => Body::Send(Attachment::None),
+        };
+        let mut packet = connection.packet(range.start, body, range.start < self.marks.next);
+        let mut source = Source::None;
+        if !request.operation.needs_response() {
+            packet.dest_qp = dest_qp;
+            packet.count = span;
+            packet.payload_len = length;
+            packet.first = index == 0;
+            packet.last = range.end == slot.end();
+            packet.solicited = request.solicited && notifies;
+            if length != 0 || connection.service == Service::Ud {
+                source = Source::Request { position, offset };
+            }
+        }
+        if connection.service == Service::Rc {
+            packet.ack_request = packet.last || purpose != RequestPurpose::Stream;
+            packet.ack_mask = self.ack_mask(connection);
+        }
+        Burst {
+            packet,
+            source,
+            purpose: Purpose::Request(purpose),
+            seq: range.start,
+            span,
+        }
+    }
+
+    /// Asks for at least four acknowledgements per window, so that one may be lost.
+    fn ack_mask(&self, connection: &Connection) -> u8 {
+        match self.congestion.window() {
+            _ if connection.config.lossless => u8::MAX,
+            128.. => 31,
+            64.. => 15,
+            32.. => 7,
+            16.. => 3,
+            _ => 1,
+        }
+    }
+
+    pub(crate) fn sent<H: Host>(
+        &mut self,
+        connection: &mut Connection,
+        host: &mut H,
+        burst: &Burst,
+        purpose: RequestPurpose,
+        packets: u32,
+        now: Instant,
+    ) {
+        let whole = packets == burst.packet.count;
+        let end = burst.seq.plus(if whole { burst.span } else { packets });
+        if purpose != RequestPurpose::Stream {
+            host.count(Counter::Retransmitted, packets);
+            return self.repair_sent(connection, purpose, burst.seq..end, now);
+        }
+        if burst.seq != self.marks.cursor {
+            return;
+        }
+        if connection.service != Service::Rc {
+            self.marks = Marks {
+                assigned: self.marks.assigned,
+                ..Marks::at(end)
+            };
+            return self.retire(connection, host);
+        }
+        self.recovery.sent(self.marks.done == self.marks.next, now);
+        self.marks.cursor = end;
+        if burst.seq < self.marks.next {
+            return host.count(Counter::Retransmitted, packets);
+        }
+        self.marks.next = end;
+        let reads = !matches!(burst.packet.body, Body::Send(_) | Body::Write(..));
+        self.reads_outstanding = self.reads_outstanding.saturating_add(reads.into());
+        if !connection.config.lossless {
+            self.round_trip.sent(burst.seq, now);
+        }
+    }
+}

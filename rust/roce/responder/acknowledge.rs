@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the responder sends, in PSN order: replies, then an ACK, then a NAK.
+
+use super::Responder;
+use crate::burst::{Burst, Purpose, ResponsePurpose};
+use crate::config::State;
+use crate::connection::Connection;
+use crate::counter::Counter;
+use crate::host::{Event, Host};
+use crate::psn::{Psn, Seq};
+use crate::ring::Storage;
+use crate::wire::{Body, Syndrome};
+
+/// Acknowledgements not yet sent. Each stands for all that have been asked for.
+#[derive(Default)]
+pub(super) struct Owed {
+    pub(super) ack: bool,
+    /// For the expected PSN.
+    pub(super) nak: Option<Syndrome>,
+    /// The first request packet that arrived twice since the last ACK.
+    pub(super) duplicate: Option<Psn>,
+}
+
+impl<S: Storage> Responder<S> {
+    pub(crate) fn owes_acknowledgement(&self) -> bool {
+        self.owed.ack || self.owed.nak.is_some()
+    }
+
+    pub(crate) fn has_work(&self) -> bool {
+        self.owes_acknowledgement() || self.replies.has_work()
+    }
+
+    pub(crate) fn poll(&self, connection: &Connection, max_packets: u32) -> Option<Burst> {
+        if self.replies.has_work() {
+            return self.replies.poll(connection, max_packets);
+        }
+        let burst = |seq: Seq, body, after_loss, purpose| {
+            let packet = connection.packet(seq, body, after_loss);
+            Some(Burst::bare(packet, Purpose::Response(purpose), seq))
+        };
+        if !self.owed.ack {
+            let syndrome = self.owed.nak?;
+            let body = Body::Acknowledge(syndrome, self.messages);
+            return burst(
+                self.expected,
+                body,
+                syndrome == Syndrome::Sequence,
+                ResponsePurpose::Nak,
+            );
+        }
+        let duplicate = self.owed.duplicate;
+        if connection.selective && (duplicate.is_some() || !self.reorder.is_empty()) {
+            let body = Body::Report(self.reorder.report(self.expected, duplicate));
+            return burst(self.expected, body, true, ResponsePurpose::Ack);
+        }
+        let body = Body::Acknowledge(Syndrome::Ack, self.messages);
+        burst(
+            self.ack_end.minus(1),
+            body,
+            duplicate.is_some(),
+            ResponsePurpose::Ack,
+        )
+    }
+
+    pub(crate) fn sent<H: Host>(
+        &mut self,
+        host: &mut H,
+        burst: &Burst,
+        purpose: ResponsePurpose,
+        packets: u32,
+    ) {
+        match (purpose, &burst.packet.body) {
+            (ResponsePurpose::Reply | ResponsePurpose::Patch, _) => {
+                let repeated = self.replies.advance(purpose, burst.seq, packets);
+                if repeated != 0 {
+                    host.count(Counter::Retransmitted, repeated);
+                }
+            }
+            (ResponsePurpose::Ack, Body::Report(report)) => {
+                host.count(Counter::SelectiveAckSent, 1);
+                self.reorder.reported(report);
+                self.owed.ack = self.reorder.has_news();
+                self.owed.duplicate = None;
+            }
+            (ResponsePurpose::Ack, _) => {
+                self.owed.ack = burst.seq.plus(1) != self.ack_end;
+                self.owed.duplicate = None;
+            }
+            (ResponsePurpose::Nak, body) => {
+                if let Body::Acknowledge(Syndrome::NotReady(_), _) = body {
+                    host.count(Counter::RnrSent, 1);
+                }
+                self.owed.nak = None;
+            }
+        }
+    }
+
+    /// Acts on a READ whose memory has been withdrawn since it was accepted.
+    #[cold]
+    pub(crate) fn send_failed<H: Host>(
+        &mut self,
+        connection: &mut Connection,
+        host: &mut H,
+        burst: &Burst,
+        purpose: ResponsePurpose,
+    ) {
+        if matches!(purpose, ResponsePurpose::Ack | ResponsePurpose::Nak) {
+            return self.sent(host, burst, purpose, 1);
+        }
+        // The requester may have had the data since, and the key be rightly gone.
+        if self.replies.is_repeat(burst.seq) {
+            let repeated = self.replies.repeated(burst.seq, burst.span);
+            self.replies.advance(purpose, burst.seq, repeated);
+            return;
+        }
+        if connection.state != State::Error {
+            host.event(Event::AccessViolation);
+        }
+        self.replies.clear();
+        self.reject(host, Syndrome::Access);
+        self.expected = burst.seq;
+        self.owed.ack = false;
+        self.owed.duplicate = None;
+        connection.fail();
+    }
+}

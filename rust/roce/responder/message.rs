@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Placing SENDs and WRITEs, for every service.
+
+use super::Responder;
+use crate::connection::Connection;
+use crate::counter::Counter;
+use crate::host::{Access, Fault, Host, Target};
+use crate::ring::Storage;
+use crate::wire::{Body, Packet};
+use crate::work::{Attachment, Received, RemoteAddress, Status};
+use crate::MAX_MESSAGE;
+
+/// The message that has begun and not ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Message {
+    None,
+    Send {
+        offset: u32,
+    },
+    Write {
+        at: RemoteAddress,
+        length: u32,
+        offset: u32,
+    },
+}
+
+/// Why a request was not carried out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Refusal {
+    /// A page is absent.
+    Stalled,
+    NoReceive,
+    NoReplySlot,
+    /// Its opcode is out of place or not enabled, or it is misaligned.
+    Invalid,
+    /// Its lengths disagree.
+    Length,
+    /// Its key, range or access right is wrong.
+    Denied,
+    /// The key that it would invalidate is wrong.
+    InvalidKey,
+    /// It does not fit the claimed receive.
+    TooLong,
+    /// The claimed receive is at fault.
+    BadReceive(Status),
+}
+
+impl Refusal {
+    /// For a fault in memory that the peer named.
+    pub(super) fn remote(fault: Fault) -> Self {
+        match fault {
+            Fault::NotResident => Self::Stalled,
+            Fault::Denied | Fault::Length => Self::Denied,
+        }
+    }
+
+    /// For a fault in the buffers of the claimed receive.
+    pub(super) fn local(fault: Fault) -> Self {
+        match fault {
+            Fault::NotResident => Self::Stalled,
+            Fault::Length => Self::TooLong,
+            Fault::Denied => Self::BadReceive(Status::LocalProtection),
+        }
+    }
+}
+
+impl<S: Storage> Responder<S> {
+    /// The capacity of the claimed receive, claiming one if need be.
+    pub(super) fn claim<H: Host>(&mut self, host: &mut H) -> Result<u32, Refusal> {
+        if let Some(capacity) = self.claimed {
+            return Ok(capacity);
+        }
+        let capacity = host.claim_receive().ok_or(Refusal::NoReceive)?;
+        self.claimed = Some(capacity.unwrap_or(0));
+        capacity.map_err(Refusal::BadReceive)
+    }
+
+    /// Completes the claimed receive with the message that `packet` ends.
+    pub(super) fn deliver<H: Host>(
+        &mut self,
+        host: &mut H,
+        packet: &Packet,
+        length: u32,
+        source_qp: u32,
+    ) {
+        self.claimed = None;
+        host.count(Counter::Receives, 1);
+        host.complete_receive(&Received {
+            status: Status::Success,
+            length,
+            written: matches!(packet.body, Body::Write(..)),
+            attachment: packet.attachment(),
+            solicited: packet.solicited,
+            source_qp,
+        });
+    }
+
+    /// Places the next run of a SEND or WRITE. A refusal advances nothing.
+    pub(super) fn place<H: Host>(
+        &mut self,
+        connection: &Connection,
+        host: &mut H,
+        packet: &Packet,
+        payload: &H::Payload<'_>,
+    ) -> Result<(), Refusal> {
+        let message = match (packet.first, packet.body, self.message) {
+            (true, Body::Send(_), Message::None) => Message::Send { offset: 0 },
+            (true, Body::Write(at, length, _), Message::None) if connection.config.remote_write => {
+                Message::Write {
+                    at,
+                    length,
+                    offset: 0,
+                }
+            }
+            (false, Body::Send(_), message @ Message::Send { .. })
+            | (false, Body::Write(..), message @ Message::Write { .. }) => message,
+            _ => return Err(Refusal::Invalid),
+        };
+        if !packet.fits(connection.config.mtu) {
+            return Err(Refusal::Length);
+        }
+        let (rest, end) = match message {
+            Message::Send { offset } => {
+                let offset = self.place_send(host, packet, payload, offset)?;
+                (Message::Send { offset }, offset)
+            }
+            Message::Write { at, length, offset } => {
+                let offset = self.place_write(host, packet, payload, at, length, offset)?;
+                (Message::Write { at, length, offset }, offset)
+            }
+            Message::None => return Err(Refusal::Invalid),
+        };
+        if !packet.last {
+            self.message = rest;
+            return Ok(());
+        }
+        self.message = Message::None;
+        self.messages = self.messages.wrapping_add(1);
+        if !matches!(packet.body, Body::Write(_, _, None)) {
+            self.deliver(host, packet, end, connection.config.dest_qp);
+        }
+        Ok(())
+    }
+
+    /// Returns the length of the message so far.
+    fn place_send<H: Host>(
+        &mut self,
+        host: &mut H,
+        packet: &Packet,
+        payload: &H::Payload<'_>,
+        offset: u32,
+    ) -> Result<u32, Refusal> {
+        let end = offset.saturating_add(packet.payload_len);
+        if end > self.claim(host)?.min(MAX_MESSAGE) {
+            return Err(Refusal::TooLong);
+        }
+        if end != offset {
+            host.place(Target::Receive { offset }, payload)
+                .map_err(Refusal::local)?;
+        }
+        if let Attachment::Invalidate(key) = packet.attachment() {
+            host.invalidate(key).map_err(|_| Refusal::InvalidKey)?;
+        }
+        Ok(end)
+    }
+
+    /// Returns the length of the message so far.
+    fn place_write<H: Host>(
+        &mut self,
+        host: &mut H,
+        packet: &Packet,
+        payload: &H::Payload<'_>,
+        at: RemoteAddress,
+        length: u32,
+        offset: u32,
+    ) -> Result<u32, Refusal> {
+        let end = offset.saturating_add(packet.payload_len);
+        if length > MAX_MESSAGE || end > length || packet.last != (end == length) {
+            return Err(Refusal::Length);
+        }
+        if packet.attachment() != Attachment::None {
+            self.claim(host)?;
+        }
+        // Placing a whole message checks its whole range anyway.
+        if packet.first && !packet.last {
+            host.check(at, length, Access::Write)
+                .map_err(Refusal::remote)?;
+        }
+        if end != offset {
+            host.place(Target::Remote(at.plus(offset)), payload)
+                .map_err(Refusal::remote)?;
+        }
+        Ok(end)
+    }
+}

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The half of a queue pair that carries out the peer's requests.
+
+mod acknowledge;
+mod message;
+mod reliable;
+mod reorder;
+mod replies;
+mod unreliable;
+
+pub use replies::ReplySlot;
+
+use crate::host::Host;
+use crate::psn::{Psn, Seq};
+use crate::ring::Storage;
+use crate::time::Instant;
+use crate::work::{Received, Status};
+use acknowledge::Owed;
+use message::Message;
+use reorder::Reorder;
+use replies::Replies;
+
+pub(crate) struct Responder<S: Storage> {
+    expected: Seq,
+    /// The end of the newest SEND or WRITE packet, which is all that an ACK may name.
+    ack_end: Seq,
+    /// Messages completed, for the AETH.
+    messages: u32,
+    message: Message,
+    /// The capacity of the receive that is claimed.
+    claimed: Option<u32>,
+    owed: Owed,
+    replies: Replies<S>,
+    reorder: Reorder,
+}
+
+impl<S: Storage> Responder<S> {
+    pub(crate) fn new(replies: S::Slice<ReplySlot>) -> Self {
+        let start = Seq::start(Psn::default());
+        Self {
+            expected: start,
+            ack_end: start,
+            messages: 0,
+            message: Message::None,
+            claimed: None,
+            owed: Owed::default(),
+            replies: Replies::new(replies),
+            reorder: Reorder::new(),
+        }
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.set_psn(Psn::default());
+        self.messages = 0;
+        self.message = Message::None;
+        self.claimed = None;
+        self.owed = Owed::default();
+        self.replies.clear();
+        self.reorder = Reorder::new();
+    }
+
+    pub(crate) fn set_psn(&mut self, psn: Psn) {
+        self.expected = Seq::start(psn);
+        self.ack_end = self.expected;
+    }
+
+    pub(crate) fn expected_psn(&self) -> Psn {
+        self.expected.psn()
+    }
+
+    pub(crate) fn replace_replies(&mut self, slots: S::Slice<ReplySlot>) -> S::Slice<ReplySlot> {
+        self.replies.replace(slots)
+    }
+
+    /// Stops reading memory for the peer.
+    pub(crate) fn abandon_replies(&mut self) {
+        self.replies.clear();
+    }
+
+    pub(crate) fn next_parked(&mut self) -> Option<Psn> {
+        self.reorder
+            .take(self.expected)
+            .then(|| self.expected.psn())
+    }
+
+    pub(crate) fn discard_parked<H: Host>(&mut self, host: &mut H) {
+        self.reorder.discard(host);
+    }
+
+    pub(crate) fn deadline(&self) -> Instant {
+        self.reorder.deadline()
+    }
+
+    /// Ends the claimed receive with `status`; returns whether there was one.
+    fn fail_receive<H: Host>(&mut self, host: &mut H, status: Status) -> bool {
+        let claimed = self.claimed.take().is_some();
+        if claimed {
+            host.complete_receive(&Received::failed(status));
+        }
+        claimed
+    }
+
+    /// Flushes one receive, if there is one. Shared ones are left for others.
+    pub(crate) fn flush<H: Host>(&mut self, host: &mut H, shared_receives: bool) -> bool {
+        if self.claimed.is_none() && !shared_receives {
+            self.claimed = host.claim_receive().map(|_| 0);
+        }
+        self.fail_receive(host, Status::Flushed)
+    }
+}

@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Requests that arrive early.
+//!
+//! A selective requester is told what is parked. A standard one gets a moment
+//! for a late packet to turn up, then a NAK; as it will send everything again,
+//! and may be confused by an ACK that runs ahead of it, what is parked is dropped.
+
+use super::Responder;
+use crate::burst::Receipt;
+use crate::connection::Connection;
+use crate::counter::{Counter, DropReason};
+use crate::host::{Host, Side};
+use crate::psn::{Psn, Seq};
+use crate::psn_set::PsnSet;
+use crate::ring::Storage;
+use crate::time::{Instant, MICROSECOND, MILLISECOND};
+use crate::wire::{Packet, Report, Syndrome};
+use crate::REORDER_WINDOW;
+use core::ops::Range;
+
+/// The bounds of the wait before a NAK, once reordering has been seen.
+const LEAST_PATIENCE: u64 = 100 * MICROSECOND;
+const MOST_PATIENCE: u64 = 4 * MILLISECOND;
+
+pub(super) struct Reorder {
+    /// A NAK has been given: the newest PSN dropped since.
+    rejecting: Option<Seq>,
+    nak_at: Instant,
+    patience: u64,
+    /// The PSN of the last NAK for a gap. If it arrives twice it was only late.
+    suspect: Seq,
+    /// One bit for each word of `parked` that has changed since it was reported.
+    unreported: u64,
+    /// The words that have been reported once; a report may be lost.
+    reported_once: u64,
+    parked: PsnSet,
+}
+
+fn word_bit(index: u8) -> u64 {
+    1u64.wrapping_shl(index.into())
+}
+
+impl Reorder {
+    pub(super) fn new() -> Self {
+        Self {
+            rejecting: None,
+            nak_at: Instant::NEVER,
+            patience: 0,
+            suspect: Seq::default(),
+            unreported: 0,
+            reported_once: 0,
+            parked: PsnSet::EMPTY,
+        }
+    }
+
+    #[inline]
+    pub(super) fn deadline(&self) -> Instant {
+        self.nak_at
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.parked.is_empty()
+    }
+
+    /// Whether something is parked that the requester has not been told of.
+    #[inline]
+    pub(super) fn has_news(&self) -> bool {
+        !self.is_empty() && self.unreported != 0
+    }
+
+    #[inline]
+    pub(super) fn take(&mut self, seq: Seq) -> bool {
+        self.parked.remove(seq)
+    }
+
+    pub(super) fn discard<H: Host>(&mut self, host: &mut H) {
+        if !self.is_empty() {
+            self.parked.clear();
+            host.discard_parked(Side::Responder, None);
+        }
+        self.nak_at = Instant::NEVER;
+    }
+
+    /// Notes that `taken` was carried out; returns whether that answers a NAK.
+    #[inline]
+    pub(super) fn advance<H: Host>(
+        &mut self,
+        host: &mut H,
+        taken: Range<Seq>,
+        now: Instant,
+    ) -> bool {
+        self.parked.remove_range(taken.start, taken.end, |stale| {
+            host.discard_parked(Side::Responder, Some(stale.psn()));
+        });
+        if self.nak_at != Instant::NEVER {
+            self.nak_at = match self.is_empty() {
+                true => Instant::NEVER,
+                false => now.plus(self.patience),
+            };
+        }
+        self.rejecting.take().is_some()
+    }
+
+    pub(super) fn duplicate(&mut self, seq: Seq) {
+        if seq == self.suspect {
+            self.suspect = Seq::default();
+            self.patience = self
+                .patience
+                .saturating_mul(2)
+                .clamp(LEAST_PATIENCE, MOST_PATIENCE);
+        }
+    }
+
+    /// Describes the words that the requester is least likely to know, oldest first.
+    pub(super) fn report(&self, expected: Seq, duplicate: Option<Psn>) -> Report {
+        let oldest = PsnSet::word_index(expected);
+        let mut chosen = 0u64;
+        let indices = [(); 4].map(|()| {
+            let candidates = [self.unreported, self.reported_once, u64::MAX]
+                .into_iter()
+                .map(|words| words & !chosen)
+                .find(|&words| words != 0);
+            let distance = candidates
+                .unwrap_or(1)
+                .rotate_right(oldest.into())
+                .trailing_zeros();
+            let index = oldest.wrapping_add(distance as u8) & 63;
+            chosen |= word_bit(index);
+            index
+        });
+        Report {
+            duplicate: duplicate.unwrap_or(expected.psn()),
+            indices,
+            words: indices.map(|index| self.parked.word(index)),
+        }
+    }
+
+    pub(super) fn reported(&mut self, report: &Report) {
+        let words = report
+            .indices
+            .iter()
+            .fold(0, |words, &index| words | word_bit(index));
+        self.reported_once = (self.reported_once & !words) | (self.unreported & words);
+        self.unreported &= !words;
+    }
+}
+
+impl<S: Storage> Responder<S> {
+    /// Owes a NAK for the expected PSN, and drops what follows until that returns.
+    pub(super) fn reject<H: Host>(&mut self, host: &mut H, syndrome: Syndrome) {
+        self.owed.nak = Some(syndrome);
+        self.reorder.discard(host);
+        self.reorder.rejecting = Some(self.expected);
+    }
+
+    /// Gives up on a gap that has stayed open.
+    #[inline]
+    pub(crate) fn tick<H: Host>(&mut self, connection: &Connection, host: &mut H, now: Instant) {
+        if now < self.reorder.nak_at {
+            return;
+        }
+        self.reorder.nak_at = Instant::NEVER;
+        if connection.selective {
+            self.owed.ack = true;
+        } else {
+            let reorder = &mut self.reorder;
+            reorder.suspect = self.expected;
+            reorder.patience = reorder.patience.saturating_sub(reorder.patience >> 4);
+            self.reject(host, Syndrome::Sequence);
+        }
+    }
+
+    pub(super) fn early<H: Host>(
+        &mut self,
+        connection: &Connection,
+        host: &mut H,
+        seq: Seq,
+        packet: &Packet,
+        payload: &H::Payload<'_>,
+        now: Instant,
+    ) -> Receipt {
+        let reorder = &mut self.reorder;
+        if let Some(newest) = &mut reorder.rejecting {
+            // The requester has gone back, or probes, and still the gap is open.
+            if packet.marked && seq <= *newest {
+                self.owed.nak.get_or_insert(Syndrome::Sequence);
+            }
+            *newest = seq;
+            return Receipt::Dropped(DropReason::Sequence);
+        }
+        if reorder.is_empty() {
+            host.count(Counter::OutOfSequenceRequest, 1);
+            reorder.unreported = 0;
+            reorder.reported_once = 0;
+        }
+        let parkable = packet.count == 1
+            && !connection.config.lossless
+            && seq.since(self.expected) < REORDER_WINDOW;
+        if parkable && reorder.parked.contains(seq) {
+            host.count(Counter::DuplicateRequest, 1);
+            self.owed.duplicate.get_or_insert(seq.psn());
+        } else if parkable && host.park(Side::Responder, packet, payload) {
+            host.count(Counter::Parked, 1);
+            reorder.parked.insert(seq);
+        } else {
+            self.reject(host, Syndrome::Sequence);
+            return Receipt::Dropped(DropReason::Sequence);
+        }
+        reorder.unreported |= word_bit(PsnSet::word_index(seq));
+        if connection.selective {
+            self.owed.ack |= packet.wants_ack();
+        } else {
+            reorder.nak_at = reorder.nak_at.min(now.plus(reorder.patience));
+        }
+        Receipt::Accepted
+    }
+}

@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Packets, and their form on the wire.
+
+mod emit;
+mod layout;
+mod parse;
+
+pub use emit::emit;
+pub use parse::parse;
+
+use crate::config::{Mtu, Service};
+use crate::psn::Psn;
+use crate::work::{Atomic, Attachment, Flush, RemoteAddress};
+
+/// The UDP destination port of RoCEv2.
+pub const UDP_PORT: u16 = 4791;
+
+/// The most that a packet's [`Packet::wire_len`] exceeds its payload.
+pub const MAX_OVERHEAD: usize = layout::BTH + layout::REPORT + layout::ICRC;
+
+/// What an acknowledgement says of its PSN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syndrome {
+    /// Everything up to and including it was carried out.
+    Ack,
+    /// No receive was ready for it; holds the encoded time to wait.
+    NotReady(u8),
+    /// It is missing, and what came after it was discarded.
+    Sequence,
+    /// It is invalid.
+    InvalidRequest,
+    /// It was denied access.
+    Access,
+    /// It could not be carried out.
+    Operation,
+}
+
+/// A selective acknowledgement. Its packet's PSN is the next one expected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Report {
+    /// A PSN that arrived twice, or else the packet's own.
+    pub duplicate: Psn,
+    /// Which 64 PSNs each word describes, modulo [`crate::REORDER_WINDOW`].
+    pub indices: [u8; 4],
+    /// One bit for each request packet that the responder holds.
+    pub words: [u64; 4],
+}
+
+/// What a packet means. Fields that travel only in a message's first or last
+/// packet mean nothing in the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Body {
+    /// Part of a SEND.
+    Send(Attachment),
+    /// A datagram.
+    Datagram {
+        /// The receiver's queue key.
+        qkey: u32,
+        /// The sending queue pair.
+        source_qp: u32,
+        /// Immediate data.
+        immediate: Option<u32>,
+    },
+    /// Part of a WRITE: where, the whole length, and immediate data.
+    Write(RemoteAddress, u32, Option<u32>),
+    /// A request to READ so many bytes.
+    Read(RemoteAddress, u32),
+    /// An atomic request.
+    Atomic(RemoteAddress, Atomic),
+    /// An ATOMIC WRITE, with its data.
+    AtomicWrite(RemoteAddress, [u8; 8]),
+    /// A request to FLUSH so many bytes.
+    Flush(RemoteAddress, u32, Flush),
+    /// Part of the answer to a READ, ATOMIC WRITE or FLUSH, with the count of messages.
+    ReadResponse(u32),
+    /// The answer to an atomic: the count of messages and the former value.
+    AtomicResponse(u32, u64),
+    /// An ACK or NAK, with the count of messages.
+    Acknowledge(Syndrome, u32),
+    /// See [`Report`]. This is the only packet that is not standard.
+    Report(Report),
+    /// A congestion notification (CNP).
+    Congestion,
+}
+
+/// A run of consecutive packets of one message. Off the wire it is a run of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Packet {
+    /// What the run means.
+    pub body: Body,
+    /// It begins its message.
+    pub first: bool,
+    /// It ends its message.
+    pub last: bool,
+    /// It asks for a solicited event, if it ends its message.
+    pub solicited: bool,
+    /// Its final packet asks for an acknowledgement.
+    pub ack_request: bool,
+    /// Its sender understands [`Report`]s.
+    pub marked: bool,
+    /// Unless zero, PSNs with all of these bits set ask for an acknowledgement too.
+    pub(crate) ack_mask: u8,
+    pub(crate) service: Service,
+    pub(crate) dest_qp: u32,
+    pub(crate) psn: Psn,
+    pub(crate) count: u32,
+    pub(crate) payload_len: u32,
+}
+
+impl Packet {
+    /// A single packet that is a whole message, with no flags set.
+    #[inline]
+    pub fn new(service: Service, dest_qp: u32, psn: Psn, body: Body, payload_len: u32) -> Self {
+        Self {
+            body,
+            first: true,
+            last: true,
+            solicited: false,
+            ack_request: false,
+            marked: false,
+            ack_mask: 0,
+            service,
+            dest_qp,
+            psn,
+            count: 1,
+            payload_len,
+        }
+    }
+
+    /// The queue pair that it is for.
+    #[inline]
+    pub fn dest_qp(&self) -> u32 {
+        self.dest_qp
+    }
+
+    /// The PSN of its first packet.
+    #[inline]
+    pub fn psn(&self) -> Psn {
+        self.psn
+    }
+
+    /// How many packets it stands for.
+    #[inline]
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
+    /// The payload of all its packets, in bytes.
+    #[inline]
+    pub fn payload_len(&self) -> u32 {
+        self.payload_len
+    }
+
+    /// The service that it belongs to; a CNP belongs to none.
+    #[inline]
+    pub fn service(&self) -> Option<Service> {
+        (!matches!(self.body, Body::Congestion)).then_some(self.service)
+    }
+
+    /// Packet `index` of the run, whose payload starts `index` MTUs into the run's.
+    #[inline]
+    pub fn nth(&self, index: u32, mtu: Mtu) -> Option<Self> {
+        let is_final = self.count.checked_sub(index)?.checked_sub(1)? == 0;
+        let psn = self.psn.plus(index);
+        let periodic = self.ack_mask != 0 && psn.get() as u8 & self.ack_mask == self.ack_mask;
+        Some(Self {
+            first: self.first && index == 0,
+            last: self.last && is_final,
+            solicited: self.solicited && self.last && is_final,
+            ack_request: periodic || (self.ack_request && is_final),
+            ack_mask: 0,
+            psn,
+            count: 1,
+            payload_len: match is_final {
+                true => self.payload_len.saturating_sub(mtu.span(index)),
+                false => mtu.bytes(),
+            },
+            ..*self
+        })
+    }
+
+    /// The length of a single packet, from its BTH to its ICRC inclusive.
+    #[inline]
+    pub fn wire_len(&self) -> usize {
+        let padded = (self.payload_len as usize).wrapping_add(3) & !3;
+        padded
+            .wrapping_add(layout::extension_len(self))
+            .wrapping_add(layout::BTH + layout::ICRC)
+    }
+
+    /// Whether any packet of the run asks for an acknowledgement.
+    #[inline]
+    pub(crate) fn wants_ack(&self) -> bool {
+        let mask = u32::from(self.ack_mask);
+        self.ack_request || (mask != 0 && (self.psn.get() & mask).saturating_add(self.count) > mask)
+    }
+
+    /// Whether the payload fills every packet but a message's last, and not more.
+    #[inline]
+    pub(crate) fn fits(&self, mtu: Mtu) -> bool {
+        match self.last {
+            true => {
+                mtu.packets(self.payload_len) == self.count && (self.first || self.payload_len != 0)
+            }
+            false => self.payload_len == mtu.span(self.count),
+        }
+    }
+
+    /// The immediate data or key that travels in this run.
+    #[inline]
+    pub(crate) fn attachment(&self) -> Attachment {
+        match self.body {
+            Body::Send(attachment) if self.last => attachment,
+            Body::Write(_, _, Some(data)) if self.last => Attachment::Immediate(data),
+            Body::Datagram {
+                immediate: Some(data),
+                ..
+            } => Attachment::Immediate(data),
+            _ => Attachment::None,
+        }
+    }
+}
