@@ -1,0 +1,21 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The kernel's own rxe selftests, unmodified. They load the module by its name.
+
+# shellcheck source=lib.sh
+. "$(dirname "$0")/lib.sh"
+
+run_selftest() {
+	modprobe tun
+	within 120 bash "$TEST_TMP/rdma/$1"
+	# The test has unloaded the module: see which one that name loads.
+	modprobe rdma_rxe
+	require_driver
+}
+
+cp -r "$FERROCE_KERNEL_SOURCE"/tools/testing/selftests/{rdma,kselftest} "$TEST_TMP"
+ip link set lo up
+for name in netns_names ipv6 rping_between_netns sent_rcvd_bytes socket_with_netns \
+	test_NETDEV_UNREGISTER; do
+	check "rxe_$name.sh" run_selftest "rxe_$name.sh"
+done

@@ -1,0 +1,87 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Counters and objects as administrators see them.
+
+# shellcheck source=lib.sh
+. "$(dirname "$0")/lib.sh"
+# shellcheck source=lib_verbs.sh
+. "$TEST_DIR/lib_verbs.sh"
+
+RXE_COUNTERS=(sent_pkts rcvd_pkts duplicate_request out_of_seq_request rcvd_rnr_err send_rnr_err
+	rcvd_seq_err ack_deferred retry_exceeded_err retry_rnr_exceeded_err completer_retry_err
+	send_err link_downed rdma_sends rdma_recvs sent_bytes rcvd_bytes)
+
+# same_in_both_views NAME...
+same_in_both_views() {
+	local name
+	for name in "$@"; do
+		expect_eq "$(counter "$CLIENT_DEV" "$name")" \
+			"$(<"/sys/class/infiniband/$CLIENT_DEV/ports/1/hw_counters/$name")" "$name"
+	done
+}
+
+counters_have_rxe_names() {
+	smoke 4
+	same_in_both_views "${RXE_COUNTERS[@]}"
+	[ "$(counter "$CLIENT_DEV" sent_pkts)" -gt 0 ]
+}
+
+clean_traffic_drops_nothing() {
+	local drops
+	smoke 4
+	drops=$(grep . "/sys/class/infiniband/$CLIENT_DEV/ports/1/hw_counters/"drop_*)
+	fails grep -v ':0$' <<<"$drops"
+	same_in_both_views drop_no_qp drop_wrong_source
+}
+
+total_drops() {
+	cat "/sys/class/infiniband/$CLIENT_DEV/ports/1/hw_counters/"drop_* |
+		awk '{ sum += $1 } END { print sum }'
+}
+
+total_drops_is() {
+	[ "$(total_drops)" = "$1" ]
+}
+
+stray_datagrams_are_counted() {
+	local before
+	before=$(total_drops)
+	on_server bash -c "printf short >/dev/udp/$CLIENT_IP4/4791 &&
+		printf %064d 0 >/dev/udp/$CLIENT_IP4/4791"
+	wait_until 10 total_drops_is $((before + 2))
+}
+
+objects_are_listed() {
+	local pid qpn peer cqe length
+	start_background "hold objects"
+	read -r _ _ pid _ qpn _ peer _ cqe _ length < <(background_log | grep '^# pid')
+	expect_match "$(rdma resource show qp link "$CLIENT_DEV/1")" \
+		"lqpn $qpn rqpn $peer type RC state RTS .*pid $pid "
+	expect_match "$(rdma resource show qp link "$CLIENT_DEV/1")" "lqpn 1 type GSI state RTS"
+	expect_match "$(rdma resource show cq dev "$CLIENT_DEV")" "cqe $cqe .*pid $pid "
+	expect_match "$(rdma resource show mr dev "$CLIENT_DEV")" "mrlen $length .*pid $pid "
+	expect_match "$(rdma resource show pd dev "$CLIENT_DEV")" "pid $pid "
+	expect_match "$(rdma resource show srq dev "$CLIENT_DEV")" "type BASIC .*pid $pid "
+	expect_match "$(rdma resource show ctx dev "$CLIENT_DEV")" "pid $pid "
+	stop_background
+	wait_until 10 no_user_objects
+}
+
+connected_qps_need_no_packets() {
+	local before
+	topology_single
+	describe_nodes 4
+	before=$(counter rxe0 sent_pkts)
+	verbs smoke -t RC "${NODES[@]}"
+	[ "$(counter rxe0 sent_pkts)" -gt "$before" ]
+	expect_eq "$(counter rxe0 rcvd_pkts)" "$(counter rxe0 sent_pkts)" rcvd_pkts
+	[ "$(cat /sys/class/net/{lo,veth0}/statistics/tx_bytes | sort -n | tail -1)" -lt 20000 ]
+}
+
+topology_veth
+check "the counters have rxe's names, in sysfs and rdma statistic" counters_have_rxe_names
+check "clean traffic drops nothing" clean_traffic_drops_nothing
+check "stray datagrams are counted as drops" stray_datagrams_are_counted
+check "objects appear in rdma resource" objects_are_listed
+topology_teardown
+check "traffic within a device is counted but uses no interface" connected_qps_need_no_packets

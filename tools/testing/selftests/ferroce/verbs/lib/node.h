@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* One end of the traffic: a context on a device, and one of its addresses. */
+#ifndef FERROCE_NODE_H
+#define FERROCE_NODE_H
+
+#include "harness.h"
+
+#include <infiniband/verbs.h>
+
+#define PORT 1
+
+struct node {
+	struct ibv_device *device;
+	union ibv_gid gid;
+	int netns;
+
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	struct ibv_device_attr limits;
+	struct ibv_port_attr port;
+	int gid_index;
+	unsigned int ifindex;
+};
+
+/* Each has a context of its own, even when both are on one device. */
+extern struct node near, far;
+
+bool node_find(struct node *node, const char *description);
+void node_open(struct node *node);
+/* Moves the caller into the node's network namespace. */
+void node_enter(const struct node *node);
+bool node_is_ipv4(const struct node *node);
+struct ibv_pd *node_new_pd(const struct node *node);
+struct ibv_cq *node_new_cq(const struct node *node, int entries);
+
+/* Reads one line of a file under the device's sysfs directory. */
+__printf(2, 3) const char *node_sysfs(const struct node *node, const char *format, ...);
+uint64_t node_counter(const struct node *node, const char *name);
+void await_counter(const struct node *node, const char *name, uint64_t at_least);
+
+/* Both ignore events of the port, which follow the network at its own pace. */
+void expect_event(const struct node *node, enum ibv_event_type type, const void *element);
+void expect_no_event(const struct node *node);
+
+bool readable(int fd, int milliseconds);
+
+static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
+{
+	return 128U << mtu;
+}
+
+#endif
