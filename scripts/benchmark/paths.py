@@ -78,9 +78,9 @@ def connect(cleanup: ExitStack, link: Link) -> Link:
         # Pinning the neighbours keeps ARP out of the packets that netem drops.
         for end, other in (link.client, link.server), (link.server, link.client):
             neighbour = f"{other.address} dev {end.netdev}"
-            end.shell(f"""ip neighbour flush {neighbour} nud all
-                          ping -q -c 1 -i 0.2 -w 20 {other.address}
+            end.shell(f"""ping -q -c 1 -i 0.2 -w 20 {other.address}
                           ip neighbour change {neighbour} nud permanent""")
+            cleanup.callback(end.shell, f"ip neighbour delete {neighbour}")
     return link
 
 

@@ -36,7 +36,7 @@ fetch_kernel() {
 	mkdir -p "$DEBIAN_KERNEL" "$KERNEL_SOURCE"
 	cd "$DEBIAN_KERNEL" || return
 	in_root apt-get download "linux-source-$KERNEL_SERIES=$version" \
-		linux-{binary-unsigned,modules,headers}-"$release=$version"
+		linux-{base,binary-unsigned,modules,headers}-"$release=$version"
 	for deb in *.deb; do
 		in_root dpkg-deb -x "$deb" .
 	done
