@@ -11,8 +11,14 @@ kbuild = $(MAKE) -C $(KDIR) M=$(CURDIR)
 modules: check-kdir
 	+$(kbuild) modules
 
+# A tree that was only prepared has no signing key, and no System.map, without
+# which Kbuild skips depmod.
+key = $(shell sed -n 's/^CONFIG_MODULE_SIG_KEY=//p' $(KDIR)/include/config/auto.conf)
+signing = $(if $(filter pkcs11:%,$(key))$(wildcard $(key) $(KDIR)/$(key)),,CONFIG_MODULE_SIG_ALL=)
+
 install: modules
-	+$(kbuild) INSTALL_MOD_DIR=updates modules_install
+	+$(kbuild) INSTALL_MOD_DIR=updates DEPMOD=true $(signing) modules_install
+	depmod -b $(INSTALL_MOD_PATH)/ $(file <$(KDIR)/include/config/kernel.release)
 
 clean:
 	+if [ -f $(KDIR)/Makefile ]; then $(kbuild) clean; fi
