@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # Running the programs of verbs/ on the current topology. Source it after lib.sh.
 
 # The programs whose results depend on the way that data takes.

@@ -31,7 +31,7 @@ static void deliver(uint64_t id, enum ibv_wr_opcode opcode, unsigned int flags)
 	EXPECT_SUCCESS(a.send_cq, 0);
 }
 
-static void expect_notification(struct ibv_cq *expected)
+static void expect_wakeup(struct ibv_cq *expected)
 {
 	struct ibv_cq *cq;
 	void *context;
@@ -43,25 +43,25 @@ static void expect_notification(struct ibv_cq *expected)
 	ibv_ack_cq_events(cq, 1);
 }
 
-static void expect_no_notification(void)
+static void expect_no_wakeup(void)
 {
 	settle();
 	CHECK(!readable(channel->fd, 0));
 }
 
-static void one_event_for_each_request(void)
+static void one_event_per_request(void)
 {
 	open_with_cq(IBV_QPT_RC, 16, 0);
 	deliver(1, IBV_WR_SEND, 0);
 	EXPECT_SUCCESS(b.recv_cq, 1);
-	expect_no_notification();
+	expect_no_wakeup();
 
 	CHECK_OK(ibv_req_notify_cq(b.recv_cq, 0));
-	expect_no_notification();
+	expect_no_wakeup();
 	deliver(2, IBV_WR_SEND, 0);
 	deliver(3, IBV_WR_SEND, 0);
-	expect_notification(b.recv_cq);
-	expect_no_notification();
+	expect_wakeup(b.recv_cq);
+	expect_no_wakeup();
 	EXPECT_SUCCESS(b.recv_cq, 2);
 	EXPECT_SUCCESS(b.recv_cq, 3);
 }
@@ -75,7 +75,7 @@ static void entry_precedes_its_event(void)
 		CHECK_OK(ibv_req_notify_cq(b.recv_cq, 0));
 		post_receive(&b, id, 0, 64);
 		post_simple(&a, IBV_WR_SEND, id, 0, 64);
-		expect_notification(b.recv_cq);
+		expect_wakeup(b.recv_cq);
 		CHECK_EQ(ibv_poll_cq(b.recv_cq, 1, &wc), 1);
 		CHECK_EQ(wc.wr_id, id);
 		EXPECT_SUCCESS(a.send_cq, id);
@@ -93,7 +93,7 @@ static void send_completion_event(void)
 	pair_connect(&a, &b);
 	CHECK_OK(ibv_req_notify_cq(a.send_cq, 0));
 	deliver(1, IBV_WR_SEND, 0);
-	expect_notification(a.send_cq);
+	expect_wakeup(a.send_cq);
 }
 
 static void solicited_only(void)
@@ -105,9 +105,9 @@ static void solicited_only(void)
 		CHECK_OK(ibv_req_notify_cq(b.recv_cq, 1));
 		deliver(1, opcodes[i], 0);
 		EXPECT_SUCCESS(b.recv_cq, 1);
-		expect_no_notification();
+		expect_no_wakeup();
 		deliver(2, opcodes[i], IBV_SEND_SOLICITED);
-		expect_notification(b.recv_cq);
+		expect_wakeup(b.recv_cq);
 		EXPECT_SUCCESS(b.recv_cq, 2);
 	}
 }
@@ -118,7 +118,7 @@ static void failure_counts_as_solicited(void)
 	CHECK_OK(ibv_req_notify_cq(b.recv_cq, 1));
 	post_receive(&b, 1, 0, 100);
 	endpoint_set_state(&b, IBV_QPS_ERR);
-	expect_notification(b.recv_cq);
+	expect_wakeup(b.recv_cq);
 }
 
 static void wider_request_wins(void)
@@ -128,7 +128,7 @@ static void wider_request_wins(void)
 		CHECK_OK(ibv_req_notify_cq(b.recv_cq, first));
 		CHECK_OK(ibv_req_notify_cq(b.recv_cq, !first));
 		deliver(1, IBV_WR_SEND, 0);
-		expect_notification(b.recv_cq);
+		expect_wakeup(b.recv_cq);
 		EXPECT_SUCCESS(b.recv_cq, 1);
 	}
 }
@@ -225,7 +225,7 @@ static void overflow(void)
 }
 
 static const struct test tests[] = {
-	{ "one event for each request", one_event_for_each_request },
+	{ "one event for each request", one_event_per_request },
 	{ "an entry is visible before its event", entry_precedes_its_event },
 	{ "RC send completions raise events", send_completion_event, IBV_QPT_RC },
 	{ "UD send completions raise events", send_completion_event, IBV_QPT_UD },

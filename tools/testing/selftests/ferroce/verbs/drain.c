@@ -69,13 +69,10 @@ static void finishes_what_has_started(void)
 
 static void drain_quietly(void)
 {
-	struct wait wait = {};
-
 	pair_open(&a, &b, IBV_QPT_RC);
 	exercise(&a);
 	start_draining(false);
-	while (query().sq_draining)
-		keep_waiting(&wait, "the send queue to drain");
+	await_drained(&a);
 }
 
 static void no_event_unless_asked(void)
@@ -90,6 +87,7 @@ static void attributes_change_while_drained(void)
 
 	drain_quietly();
 	CHECK_OK(ibv_modify_qp(a.qp, &attr, IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT));
+	await_drained(&a);
 	endpoint_set_state(&a, IBV_QPS_RTS);
 	CHECK_EQ(query().timeout, 20);
 	CHECK_EQ(query().retry_cnt, 3);

@@ -41,9 +41,10 @@ static void set_buffer(size_t offset, uint32_t length)
 	ibv_wr_set_sge(qp, a.buffer.mr->lkey, a.buffer.iova + offset, length);
 }
 
-static void add_send(uint64_t id)
+static void add_send(uint64_t id, unsigned int flags)
 {
 	label(id);
+	qp->wr_flags |= flags;
 	ibv_wr_send_imm(qp, htobe32(IMMEDIATE));
 	if (a.ah)
 		ibv_wr_set_ud_addr(qp, a.ah, b.qp->qp_num, QKEY);
@@ -77,9 +78,10 @@ static void sends(void)
 	for (int id = 0; id < 2; id++)
 		post_receive(&b, id, id * 1000, 1000);
 	ibv_wr_start(qp);
-	add_send(0);
+	add_send(0, 0);
 	set_buffer(0, 300);
-	add_send(1);
+	/* The provider marks a request as inline only when told to. */
+	add_send(1, IBV_SEND_INLINE);
 	ibv_wr_set_inline_data(qp, a.buffer.data + 1000, 300);
 	CHECK_OK(ibv_wr_complete(qp));
 
@@ -129,7 +131,7 @@ static void uneven_list(void)
 	sge[2] = buffer_sge(&a.buffer, 5010, 90);
 	post_receive(&b, 1, 0, 20000);
 	ibv_wr_start(qp);
-	add_send(1);
+	add_send(1, 0);
 	ibv_wr_set_sge_list(qp, ARRAY_SIZE(sge), sge);
 	CHECK_OK(ibv_wr_complete(qp));
 	expect_receive(1, 5100);

@@ -20,7 +20,7 @@ static uint8_t round_byte(int round)
 static void *watch_last_byte(void *unused)
 {
 	const uint8_t *data = b.buffer.data;
-	_Atomic uint8_t *last = (_Atomic uint8_t *)&data[variant - 1];
+	const atomic_uchar *last = (const void *)&data[variant - 1];
 
 	for (int round = 0; round < WRITE_ROUNDS; round++) {
 		for (unsigned int spins = 1; atomic_load(last) != round_byte(round); spins++) {

@@ -4,10 +4,7 @@
 #include "lib/work.h"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
-
-#define NOBODY 65534
 
 enum { EXPLICIT, IMPLICIT };
 
@@ -187,23 +184,38 @@ static void discarded_under_traffic(void)
 	move(&a, IBV_WR_RDMA_WRITE, 50000);
 }
 
+static long pinned_kib(void)
+{
+	FILE *status = fopen("/proc/self/status", "r");
+	char line[256];
+	long pinned;
+
+	CHECK(status);
+	while (fgets(line, sizeof(line), status)) {
+		if (sscanf(line, "VmPin: %ld", &pinned) == 1) {
+			fclose(status);
+			return pinned;
+		}
+	}
+	FAIL("the process status has no VmPin");
+}
+
 static void pins_nothing(void)
 {
-	const struct rlimit limit = { 4 * MIB, 4 * MIB };
 	size_t length = 1024 * MIB;
+	long pinned;
 	uint8_t *map = mmap(NULL, length, PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	CHECK(map != MAP_FAILED);
 	pair_open(&a, &b, IBV_QPT_RC);
-	CHECK_OK(setrlimit(RLIMIT_MEMLOCK, &limit));
-	if (!getuid())
-		CHECK_OK(setuid(NOBODY));
+	pinned = pinned_kib();
 	buffer_adopt(&b.buffer, map + length - MIB - 1000, 64 * KIB);
 	b.buffer.iova = (uintptr_t)b.buffer.data;
 	b.buffer.mr = ibv_reg_mr(far.pd, map, length, ACCESS_ALL | IBV_ACCESS_ON_DEMAND);
 	CHECK(b.buffer.mr);
 	exercise(&a);
+	CHECK_EQ(pinned_kib(), pinned);
 }
 
 static bool is_resident(const struct buffer *buffer)
@@ -234,7 +246,7 @@ static void prefetch(void)
 	discard(&b.buffer);
 	CHECK_OK(raw_advise(far.pd, IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, 0, &sge, 1));
 	while (!is_resident(&b.buffer))
-		keep_waiting(&wait, "the prefetch");
+		keep_waiting(&wait, "the pages");
 	move(&a, IBV_WR_RDMA_WRITE, 50000);
 }
 
@@ -279,7 +291,7 @@ static const struct test tests[] = {
 	{ "implicit: pages discarded under traffic", discarded_under_traffic, IMPLICIT },
 	{ "explicit: prefetch", prefetch, EXPLICIT },
 	{ "implicit: prefetch", prefetch, IMPLICIT },
-	{ "a region larger than the locked-memory limit", pins_nothing },
+	{ "a large region pins nothing", pins_nothing },
 	{ "prefetch checks key, PD, range and right", bad_prefetches },
 };
 

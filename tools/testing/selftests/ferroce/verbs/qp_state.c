@@ -67,6 +67,7 @@ static void every_transition(void)
 				mask = IBV_QP_STATE;
 			CHECK_EQ(ibv_modify_qp(a.qp, &attr, mask), is_legal(from, to) ? 0 : EINVAL);
 			CHECK_EQ(endpoint_state(&a), is_legal(from, to) ? to : from);
+			await_drained(&a);
 		}
 	}
 }

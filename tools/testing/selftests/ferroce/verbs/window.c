@@ -40,11 +40,12 @@ static void post_bind(size_t offset, size_t length, unsigned int rights)
 
 	if (window->type == IBV_MW_TYPE_1) {
 		CHECK_OK(ibv_bind_mw(b.qp, window, &bind));
-		key = window->rkey;
 	} else {
 		post(&b, &work);
-		key = work.wr.bind_mw.rkey;
+		/* For this type the library leaves the bookkeeping to its user. */
+		window->rkey = work.wr.bind_mw.rkey;
 	}
+	key = window->rkey;
 }
 
 static void bind_window(size_t offset, size_t length, unsigned int rights)

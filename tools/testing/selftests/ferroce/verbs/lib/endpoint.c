@@ -138,6 +138,22 @@ void endpoint_set_state(struct endpoint *end, enum ibv_qp_state state)
 	struct ibv_qp_attr attr = { .qp_state = state };
 
 	CHECK_OK(ibv_modify_qp(end->qp, &attr, IBV_QP_STATE));
+	if (state == IBV_QPS_SQD)
+		await_drained(end);
+}
+
+void await_drained(const struct endpoint *end)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+	struct wait wait = {};
+
+	for (;;) {
+		CHECK_OK(ibv_query_qp(end->qp, &attr, IBV_QP_STATE, &init));
+		if (attr.qp_state != IBV_QPS_SQD || !attr.sq_draining)
+			return;
+		keep_waiting(&wait, "the send queue to drain");
+	}
 }
 
 enum ibv_qp_state endpoint_state(const struct endpoint *end)

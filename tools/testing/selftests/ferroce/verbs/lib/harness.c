@@ -151,7 +151,7 @@ static int run_test(const struct test *test)
 	return EXIT_FAILURE;
 }
 
-static __noreturn void usage(const char *program)
+static __noreturn void reject_arguments(const char *program)
 {
 	fprintf(stderr,
 		"usage: %s [-t TEXT] [-d DIRECTORY] NODE [NODE]\n"
@@ -176,11 +176,11 @@ int run_tests(int argc, char **argv, const struct test *tests, size_t count)
 		else if (option == 'd')
 			flag_directory = open(optarg, O_DIRECTORY);
 		else
-			usage(argv[0]);
+			reject_arguments(argv[0]);
 	}
 	if (optind == argc || argc - optind > 2 || flag_directory == -1 ||
 	    !node_find(&near, argv[optind]) || !node_find(&far, argv[argc - 1]))
-		usage(argv[0]);
+		reject_arguments(argv[0]);
 
 	for (size_t i = 0; i < count; i++)
 		planned += !!strstr(tests[i].name, filter);

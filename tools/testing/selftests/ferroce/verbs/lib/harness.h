@@ -14,12 +14,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#ifndef __noreturn
-#define __noreturn __attribute__((__noreturn__))
-#endif
-#ifndef __printf
-#define __printf(a, b) __attribute__((__format__(printf, a, b)))
-#endif
+#define __noreturn _Noreturn
+#define __printf(string, first) [[gnu::format(printf, string, first)]]
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB 1024UL
@@ -40,7 +36,7 @@ extern int variant;
 int run_tests(int argc, char **argv, const struct test *tests, size_t count);
 #define RUN_TESTS(argc, argv, tests) run_tests(argc, argv, tests, ARRAY_SIZE(tests))
 
-__noreturn __printf(3, 4) void fail_at(const char *file, int line, const char *format, ...);
+__printf(3, 4) __noreturn void fail_at(const char *file, int line, const char *format, ...);
 __noreturn void skip(const char *reason);
 /* Says what the test is doing, to be printed if it fails. */
 __printf(1, 2) void doing(const char *format, ...);
