@@ -10,18 +10,27 @@ use crate::round_trip::RoundTrip;
 use crate::time::{Instant, MILLISECOND};
 use crate::REORDER_WINDOW;
 
-const INITIAL: u32 = 128;
+/// Also the least that delay alone shrinks the window to.
+const INITIAL: u32 = 32;
 const MINIMUM: u32 = 4;
-/// The packets that a flow may keep queued. Being equal for all, it makes flows converge.
-const BACKLOG: u32 = 32;
+/// The packets that a flow may keep queued without blaming itself for a loss.
+const BACKLOG: u32 = 16;
 /// Delay up to this much is scheduling noise.
 const NOISE: u64 = MILLISECOND;
-/// A queue this long is congestion even if it drops nothing.
-const LONG_QUEUE: u64 = 20 * MILLISECOND;
-/// The loss rate is judged over at least this many packets.
+/// A queue this long ends the doubling.
+const SHORT_QUEUE: u64 = 10 * MILLISECOND;
+/// A queue that makes the round trip this long is congestion even if it drops
+/// nothing. The bound is absolute because a flow that starts behind a queue
+/// cannot measure it, and would crowd out those that can.
+const LONG_ROUND_TRIP: u64 = 36 * MILLISECOND;
+/// Divided by the window and added to that bound, so that the largest flow yields first.
+const SMALL_FLOW_ALLOWANCE: u64 = 1000 * MILLISECOND;
+/// The loss rate is judged over this many packets.
 const LOSS_SAMPLE: u32 = 128;
-/// Packets added per round trip while there is a queue.
-const ADDITIVE_STEP: u32 = 2;
+/// What go-back-N peers keep in flight themselves.
+const GO_BACK_WINDOW: u32 = 128;
+/// Going back is forgotten after this many packets.
+const GO_BACK_MEMORY: u32 = 1 << 16;
 
 pub(crate) struct Congestion {
     window: u32,
@@ -31,12 +40,29 @@ pub(crate) struct Congestion {
     growth_cost: u32,
     /// Round trips for which the window still counts as in use.
     in_use: u8,
-    /// Congestion has been met, so growth is no longer by doubling.
-    cautious: bool,
+    /// Round trips since the last congestion, or `None` while still doubling.
+    calm_rounds: Option<u8>,
     /// A reduction has not taken effect until then.
     settled_at: Instant,
+    /// The last loss was repaired by going back.
+    goes_back: bool,
     delivered: u32,
     lost: u32,
+}
+
+/// `window` less a quarter.
+fn eased(window: u32) -> u32 {
+    window.saturating_sub(window >> 2)
+}
+
+/// `window` in the ratio of two round trips.
+fn scaled(window: u32, wanted: u64, measured: u64) -> u32 {
+    let scaled = u64::from(window)
+        .saturating_mul(wanted)
+        .checked_div(measured);
+    scaled
+        .and_then(|scaled| u32::try_from(scaled).ok())
+        .unwrap_or(u32::MAX)
 }
 
 impl Congestion {
@@ -46,8 +72,9 @@ impl Congestion {
             credit: 0,
             growth_cost: 1,
             in_use: 0,
-            cautious: false,
+            calm_rounds: None,
             settled_at: Instant::default(),
+            goes_back: false,
             delivered: 0,
             lost: 0,
         }
@@ -78,82 +105,109 @@ impl Congestion {
         }
     }
 
-    /// The window that would leave `delay`, and our backlog, in the queue.
-    fn fitting(&self, round_trip: &RoundTrip, delay: u64) -> u32 {
-        let shortest = round_trip.shortest();
-        let allowed = shortest.saturating_add(delay.max(shortest >> 2));
-        let scaled = u64::from(self.window).saturating_mul(allowed);
-        let scaled = scaled.checked_div(round_trip.current());
-        let scaled = scaled.and_then(|scaled| u32::try_from(scaled).ok());
-        scaled.unwrap_or(u32::MAX).saturating_add(BACKLOG)
+    /// Grows by the same step as every flow that met the same congestion, which
+    /// makes them converge, and ever faster, which fills a long path.
+    fn set_calm_rounds(&mut self, rounds: u8) {
+        self.calm_rounds = Some(rounds);
+        let rounds = u32::from(rounds);
+        let step = (rounds.saturating_mul(rounds) >> 2).saturating_add(2);
+        self.growth_cost = self.window.checked_div(step).unwrap_or(0).max(12);
     }
 
-    fn additive_cost(&self) -> u32 {
-        self.window.div_ceil(ADDITIVE_STEP)
+    /// The window that would leave `delay`, and our backlog, in the queue.
+    fn fitting(&self, round_trip: &RoundTrip, delay: u64) -> u32 {
+        scaled(
+            self.window,
+            round_trip.unqueued(delay),
+            round_trip.current(),
+        )
+        .saturating_add(BACKLOG)
     }
 
     /// Takes in a new round-trip sample.
-    pub(crate) fn measured(&mut self, round_trip: &RoundTrip, now: Instant) {
+    pub(crate) fn measured(&mut self, round_trip: &RoundTrip, in_flight: u32, now: Instant) {
         self.in_use = self.in_use.saturating_sub(1);
-        if self.delivered >= LOSS_SAMPLE {
-            self.judge_losses(round_trip, now);
+        let allowance = SMALL_FLOW_ALLOWANCE
+            .checked_div(self.window.into())
+            .unwrap_or(0);
+        let longest = LONG_ROUND_TRIP
+            .saturating_add(allowance)
+            .max(round_trip.unqueued(SHORT_QUEUE));
+        match self.calm_rounds {
+            _ if round_trip.current() > longest => {
+                let used = self.used(in_flight);
+                let window = scaled(used, longest, round_trip.latest()).min(eased(used));
+                self.reduce(window.max(used >> 2).max(INITIAL), round_trip, now);
+                self.set_calm_rounds(0);
+            }
+            _ if self.in_use == 0 => {}
+            Some(rounds) => self.set_calm_rounds(rounds.saturating_add(1)),
+            None if round_trip.latest() > round_trip.unqueued(SHORT_QUEUE) => {
+                self.set_calm_rounds(0)
+            }
+            // A sample is a round trip old, so doubling would overshoot fourfold.
+            None if round_trip.latest() > round_trip.unqueued(NOISE) => self.growth_cost = 3,
+            None => self.growth_cost = 1,
         }
-        if self.in_use == 0 && round_trip.current() < LONG_QUEUE {
-            return;
-        }
-        let fitting = self.fitting(round_trip, LONG_QUEUE);
-        self.reduce(fitting.max(self.window >> 1), round_trip, now);
-        if self.cautious {
-            let room = self.fitting(round_trip, 0) > self.window.saturating_add(BACKLOG);
-            self.growth_cost = match room && now >= self.settled_at {
-                true => self.additive_cost().min(4),
-                false => self.additive_cost(),
-            };
+        // Whatever is queued would be wasted by the next loss.
+        if self.goes_back && self.delivered < GO_BACK_MEMORY {
+            self.window = self
+                .window
+                .min(self.fitting(round_trip, 0).max(GO_BACK_WINDOW));
         }
     }
 
-    /// More than one loss in eight is a queue too short to show as delay.
-    fn judge_losses(&mut self, round_trip: &RoundTrip, now: Instant) {
-        if self.lost > self.delivered >> 3 {
-            self.reduce(self.window >> 1, round_trip, now);
+    /// The part of the window that a reduction must start from to have any effect.
+    fn used(&self, in_flight: u32) -> u32 {
+        match self.in_use {
+            0 => self.window.min(in_flight.max(GO_BACK_WINDOW)),
+            _ => self.window,
         }
-        self.delivered = 0;
-        self.lost = 0;
     }
 
     /// Notes lost packets, which are sent again one by one.
     pub(crate) fn lost(&mut self, packets: u32, round_trip: &RoundTrip, now: Instant) {
+        self.goes_back = false;
         self.lost = self.lost.saturating_add(packets);
-        let fitting = self.fitting(round_trip, NOISE);
-        self.reduce(fitting.max(self.window >> 1), round_trip, now);
+        let mut window = self
+            .fitting(round_trip, NOISE.max(round_trip.shortest() >> 1))
+            .max(eased(self.window));
+        if self.delivered >= LOSS_SAMPLE || self.lost > LOSS_SAMPLE >> 3 {
+            // More than one loss in eight is a queue too short to show as delay.
+            if self.lost > self.delivered >> 3 {
+                window = self.window >> 1;
+            }
+            self.delivered = 0;
+            self.lost = 0;
+        }
+        self.reduce(window, round_trip, now);
     }
 
-    /// Notes a loss that wastes all that was sent after it, so any queue is a cost.
+    /// Notes a loss that wastes all that was sent after it.
     pub(crate) fn went_back(&mut self, in_flight: u32, round_trip: &RoundTrip, now: Instant) {
-        self.lost = self.lost.saturating_add(1);
-        self.window = self.window.min(in_flight.max(INITIAL));
-        let fitting = self.fitting(round_trip, 0).saturating_sub(BACKLOG >> 1);
-        self.reduce(
-            fitting.min((self.window >> 1).max(INITIAL)),
-            round_trip,
-            now,
-        );
-        self.cautious = true;
-        self.growth_cost = self.additive_cost();
+        self.goes_back = true;
+        self.window = self.used(in_flight);
+        // A window far longer than the runs between losses only feeds the next one.
+        let useful = core::mem::take(&mut self.delivered).saturating_mul(16);
+        let useful = useful.saturating_add(BACKLOG).max(eased(self.window));
+        let fitting = self.fitting(round_trip, 0).min(useful);
+        self.window = self
+            .window
+            .min(fitting)
+            .min((self.window >> 1).max(GO_BACK_WINDOW));
+        self.settled_at = now.plus(round_trip.current());
+        self.set_calm_rounds(0);
     }
 
     /// Notes an explicit congestion signal.
     pub(crate) fn notified(&mut self, in_flight: u32, round_trip: &RoundTrip, now: Instant) {
-        let used = match self.in_use {
-            0 => self.window.min(in_flight.max(INITIAL)),
-            _ => self.window,
-        };
-        self.reduce(used.saturating_sub(used >> 2), round_trip, now);
+        self.reduce(eased(self.used(in_flight)), round_trip, now);
     }
 
     /// Starts afresh after a silence.
     pub(crate) fn timed_out(&mut self) {
-        self.window = (self.window >> 1).clamp(MINIMUM, BACKLOG);
+        self.window = (self.window >> 1).clamp(MINIMUM, INITIAL);
+        self.set_calm_rounds(0);
     }
 
     fn reduce(&mut self, window: u32, round_trip: &RoundTrip, now: Instant) {
@@ -161,9 +215,8 @@ impl Congestion {
             return;
         }
         self.window = window.max(MINIMUM);
-        self.cautious = true;
         self.credit = 0;
-        self.growth_cost = self.additive_cost();
+        self.set_calm_rounds(0);
         self.settled_at = now.plus(round_trip.current().saturating_mul(2));
     }
 }

@@ -88,6 +88,15 @@ impl RoundTrip {
         self.shortest
     }
 
+    /// The longest round trip that shows no more queue than `delay`.
+    pub(crate) fn unqueued(&self, delay: u64) -> u64 {
+        self.shortest.saturating_add(delay.max(self.shortest >> 2))
+    }
+
+    pub(crate) fn latest(&self) -> u64 {
+        self.latest
+    }
+
     /// The round trip now. A stalled CPU lengthens one sample; a queue, both.
     pub(crate) fn current(&self) -> u64 {
         self.latest.min(self.previous)

@@ -123,6 +123,13 @@ impl Holes {
         });
     }
 
+    /// Restarts the wait for the repairs that are on their way.
+    pub(super) fn postpone(&mut self, now: Instant) {
+        if let Some(round) = &mut self.round {
+            round.sent_at = now;
+        }
+    }
+
     fn round_deadline(&self, patience: u64) -> Instant {
         let wait = backed_off(patience, self.tries);
         self.round

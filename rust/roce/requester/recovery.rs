@@ -74,6 +74,11 @@ impl Recovery {
         }
     }
 
+    /// Notes that the peer is sending, though nothing new.
+    pub(super) fn busy(&mut self, now: Instant) {
+        self.quiet_since = now;
+    }
+
     /// Notes that a packet arrived, if only behind a hole.
     #[inline]
     pub(super) fn heard(&mut self, now: Instant) {
@@ -250,6 +255,16 @@ impl<S: Storage> Requester<S> {
         self.recovery.timeouts = self.recovery.timeouts.saturating_add(1);
         self.recovery.probes = 0;
         self.recovery.sent(true, now);
+        // The first timeout may be a long queue, which sending everything again would lengthen.
+        if self.recovery.timeouts == 1
+            && connection.config.retry_count > 1
+            && !connection.config.lossless
+        {
+            self.congestion
+                .notified(self.in_flight(), &self.round_trip, now);
+            self.recovery.probe = Probe::Oldest;
+            return self.round_trip.probed();
+        }
         self.congestion.timed_out();
         self.response_holes = Holes::default();
         self.go_back(host, self.marks.done, now);
@@ -285,6 +300,7 @@ impl<S: Storage> Requester<S> {
     /// Acts on a sequence NAK for the first PSN that is not executed.
     pub(super) fn out_of_sequence<H: Host>(&mut self, host: &mut H, now: Instant) {
         host.count(Counter::SequenceNakReceived, 1);
+        // So soon after going back to the same place, it answers packets from before.
         let (seq, at) = self.recovery.went_back;
         let echo = seq == self.marks.executed && now.since(at) < self.round_trip.shortest();
         if !echo && !self.recovery.is_paused() {
@@ -326,7 +342,7 @@ impl<S: Storage> Requester<S> {
         while self.recovery.probe != Probe::None {
             match self.probe(connection) {
                 Some(burst) => return Some(burst),
-                None => self.next_probe(),
+                None => self.next_probe(self.marks.done),
             }
         }
         let room = self.congestion.window().saturating_sub(self.in_flight());
@@ -338,10 +354,10 @@ impl<S: Storage> Requester<S> {
             .or_else(|| self.lost_request(connection, room.min(max_packets)))
     }
 
-    fn next_probe(&mut self) {
-        let single = self.marks.cursor.since(self.marks.done) <= 1;
+    /// Moves on from a probe that reached up to `end`.
+    fn next_probe(&mut self, end: Seq) {
         self.recovery.probe = match self.recovery.probe {
-            Probe::Oldest if !single => Probe::Newest,
+            Probe::Oldest if end < self.marks.cursor => Probe::Newest,
             _ => Probe::None,
         };
     }
@@ -443,7 +459,7 @@ impl<S: Storage> Requester<S> {
         let holes = match purpose {
             RequestPurpose::LostRequest => &mut self.request_holes,
             RequestPurpose::LostResponse => &mut self.response_holes,
-            _ => return self.next_probe(),
+            _ => return self.next_probe(range.end),
         };
         let first = holes.repaired(range.clone(), self.marks.next, now);
         self.recovery.lossy = true;

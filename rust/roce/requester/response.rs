@@ -77,7 +77,8 @@ impl<S: Storage> Requester<S> {
             self.recovery.heard(now);
             self.congestion.delivered(packets);
             if self.round_trip.answered(end, now) {
-                self.congestion.measured(&self.round_trip, now);
+                self.congestion
+                    .measured(&self.round_trip, self.in_flight(), now);
             }
         }
     }
@@ -159,6 +160,11 @@ impl<S: Storage> Requester<S> {
         payload: &H::Payload<'_>,
         now: Instant,
     ) -> Receipt {
+        if seq < self.response_holes.seen().max(self.marks.done) && !connection.selective {
+            // The whole rest of a READ is being repeated; asking again would only queue more.
+            self.response_holes.postpone(now);
+            self.recovery.busy(now);
+        }
         if seq < self.marks.done {
             self.recovery.duplicate(seq, &self.round_trip);
             return UNEXPECTED;

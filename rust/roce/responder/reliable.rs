@@ -107,7 +107,7 @@ impl<S: Storage> Responder<S> {
         host.count(Counter::DuplicateRequest, packet.count);
         self.reorder.duplicate(seq);
         if let Body::Send(_) | Body::Write(..) = packet.body {
-            self.owed.ack = true;
+            self.owed.ack |= packet.wants_ack() || !connection.selective;
             self.owed.duplicate.get_or_insert(seq.psn());
             if seq.plus(packet.count) > self.expected {
                 self.reject(host, Syndrome::Sequence);

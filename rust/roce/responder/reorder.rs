@@ -24,11 +24,11 @@ const LEAST_PATIENCE: u64 = 100 * MICROSECOND;
 const MOST_PATIENCE: u64 = 4 * MILLISECOND;
 
 pub(super) struct Reorder {
-    /// A NAK has been given: the newest PSN dropped since.
+    /// A NAK has been given: the last PSN since that asked for an ACK.
     rejecting: Option<Seq>,
     nak_at: Instant,
     patience: u64,
-    /// The PSN of the last NAK for a gap. If it arrives twice it was only late.
+    /// The PSN of the last NAK for a gap. Duplicates up to it show that a gap was only late.
     suspect: Seq,
     /// One bit for each word of `parked` that has changed since it was reported.
     unreported: u64,
@@ -104,7 +104,7 @@ impl Reorder {
     }
 
     pub(super) fn duplicate(&mut self, seq: Seq) {
-        if seq == self.suspect {
+        if seq <= self.suspect {
             self.suspect = Seq::default();
             self.patience = self
                 .patience
@@ -184,10 +184,12 @@ impl<S: Storage> Responder<S> {
         let reorder = &mut self.reorder;
         if let Some(newest) = &mut reorder.rejecting {
             // The requester has gone back, or probes, and still the gap is open.
-            if packet.marked && seq <= *newest {
+            if packet.marked && packet.ack_request && seq <= *newest {
                 self.owed.nak.get_or_insert(Syndrome::Sequence);
             }
-            *newest = seq;
+            if packet.ack_request {
+                *newest = seq;
+            }
             return Receipt::Dropped(DropReason::Sequence);
         }
         if reorder.is_empty() {
