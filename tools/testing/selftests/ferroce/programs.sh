@@ -53,7 +53,8 @@ perftest() {
 
 # cm_example PROGRAM
 cm_example() {
-	run_pair 7174 "$1" -c 2 -C 5 -b "$SERVER_IP4" -- "$1" -c 2 -C 5 -s "$SERVER_IP4"
+	local program=("$1" -p 7174 -c 2 -C 5)
+	run_pair 7174 "${program[@]}" -b "$SERVER_IP4" -- "${program[@]}" -s "$SERVER_IP4"
 	client_said "data transfers complete"
 }
 
@@ -66,17 +67,17 @@ stream_socket() {
 }
 
 has_joined() {
-	on_server ip maddress show dev "$SERVER_NETDEV" | grep -qE "inet6? +$1( |$)"
+	on_server ip maddress show dev "$SERVER_NETDEV" | grep -qE "inet +$1( |$)"
 }
 
-# multicast GROUP SERVER_ADDRESS CLIENT_ADDRESS
+# multicast GROUP: rdma_cm joins IPv4 groups only; verbs/multicast.c has IPv6 too.
 multicast() {
 	local receiver
-	within 60 "${SERVER[@]}" mckey -m "$1" -b "$2" -C 5 >"$TEST_TMP/server.log" &
+	within 60 "${SERVER[@]}" mckey -m "$1" -b "$SERVER_IP4" -C 5 >"$TEST_TMP/server.log" &
 	receiver=$!
 	defer kill $receiver
 	wait_until 20 has_joined "$1"
-	within 60 "${CLIENT[@]}" mckey -m "$1" -b "$3" -C 5 -s
+	within 60 "${CLIENT[@]}" mckey -m "$1" -b "$CLIENT_IP4" -C 5 -s
 	wait $receiver
 	expect_match "$(<"$TEST_TMP/server.log")" "data transfers complete"
 }
@@ -106,5 +107,4 @@ check "rping over IPv6" ping_server "$SERVER_IP6"
 check "ucmatose" cm_example ucmatose
 check "udaddy" cm_example udaddy
 check "rstream" stream_socket
-check "mckey, announced by IGMP" multicast 239.1.2.3 "$SERVER_IP4" "$CLIENT_IP4"
-check "mckey, announced by MLD" multicast ff15::1234 "$SERVER_IP6" "$CLIENT_IP6"
+check "mckey" multicast 239.1.2.3
