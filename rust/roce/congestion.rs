@@ -25,6 +25,10 @@ const SHORT_QUEUE: u64 = 10 * MILLISECOND;
 const LONG_ROUND_TRIP: u64 = 36 * MILLISECOND;
 /// Divided by the window and added to that bound, so that the largest flow yields first.
 const SMALL_FLOW_ALLOWANCE: u64 = 1000 * MILLISECOND;
+/// Deliveries per added packet at the start, while there may be a queue.
+const WARY_GROWTH: u32 = 3;
+/// The same at the fastest, after congestion.
+const STEADY_GROWTH: u32 = 12;
 /// The loss rate is judged over this many packets.
 const LOSS_SAMPLE: u32 = 128;
 /// What go-back-N peers keep in flight themselves.
@@ -70,7 +74,7 @@ impl Congestion {
         Self {
             window: INITIAL,
             credit: 0,
-            growth_cost: 1,
+            growth_cost: WARY_GROWTH,
             in_use: 0,
             calm_rounds: None,
             settled_at: Instant::default(),
@@ -111,7 +115,11 @@ impl Congestion {
         self.calm_rounds = Some(rounds);
         let rounds = u32::from(rounds);
         let step = (rounds.saturating_mul(rounds) >> 2).saturating_add(2);
-        self.growth_cost = self.window.checked_div(step).unwrap_or(0).max(12);
+        self.growth_cost = self
+            .window
+            .checked_div(step)
+            .unwrap_or(0)
+            .max(STEADY_GROWTH);
     }
 
     /// The window that would leave `delay`, and our backlog, in the queue.
@@ -146,7 +154,9 @@ impl Congestion {
                 self.set_calm_rounds(0)
             }
             // A sample is a round trip old, so doubling would overshoot fourfold.
-            None if round_trip.latest() > round_trip.unqueued(NOISE) => self.growth_cost = 3,
+            None if round_trip.latest() > round_trip.unqueued(NOISE).min(LONG_ROUND_TRIP) => {
+                self.growth_cost = WARY_GROWTH
+            }
             None => self.growth_cost = 1,
         }
         // Whatever is queued would be wasted by the next loss.

@@ -69,7 +69,14 @@ impl PsnSet {
 
     /// Removes the members of `from..to`, passing each to `removed`.
     #[inline]
-    pub(crate) fn remove_range(&mut self, mut from: Seq, to: Seq, mut removed: impl FnMut(Seq)) {
+    pub(crate) fn remove_range(&mut self, from: Seq, to: Seq, removed: impl FnMut(Seq)) {
+        if !self.is_empty() {
+            self.remove_members(from, to, removed);
+        }
+    }
+
+    #[inline(never)]
+    fn remove_members(&mut self, mut from: Seq, to: Seq, mut removed: impl FnMut(Seq)) {
         while !self.is_empty() {
             from = self.next_present(from, to);
             if from >= to {

@@ -17,6 +17,9 @@ use crate::wire::{Body, Packet};
 /// The least time between two CNPs.
 const CNP_INTERVAL: u64 = 50 * MICROSECOND;
 
+/// The bursts of READ responses for which an acknowledgement behind them holds requests back.
+const ACK_HOLD: u8 = 16;
+
 /// A look inside the requester.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Diagnostics {
@@ -37,8 +40,10 @@ struct Flags {
     draining: bool,
     last_receive_reported: bool,
     cnp_owed: bool,
-    /// The responder sent last, so it gives way to the requester.
-    requesters_turn: bool,
+    /// The bursts that the responder has sent since the requester last sent one.
+    responder_turns: u8,
+    /// In the error state, whether to send before flushing.
+    send_first: bool,
 }
 
 /// The transport state of one queue pair.
@@ -227,17 +232,24 @@ impl<S: Storage> QueuePair<S> {
             let packet = connection.packet(Seq::default(), Body::Congestion, false);
             return Step::Send(Burst::bare(packet, Purpose::Congestion, Seq::default()));
         }
-        // An owed acknowledgement holds requests back, even while it waits for replies.
-        let gives_way = self.flags.requesters_turn && !self.responder.owes_acknowledgement();
-        if !gives_way && self.responder.has_work() {
-            if let Some(burst) = self.responder.poll(connection, max_packets) {
+        if self.responder.has_work() && self.is_responders_turn() {
+            if let Some(burst) = self.responder.poll(&self.connection, max_packets) {
                 return Step::Send(burst);
             }
         }
-        match self.requester.poll(connection, host, max_packets) {
+        match self.requester.poll(&mut self.connection, host, max_packets) {
             Step::Idle => self.poll_rest(host, max_packets),
             step => step,
         }
+    }
+
+    /// The halves alternate, except that a request must not overtake an
+    /// acknowledgement: it may be the reply to the message acknowledged.
+    fn is_responders_turn(&self) -> bool {
+        let turns = self.flags.responder_turns;
+        turns == 0
+            || self.responder.acknowledges_next()
+            || (turns < ACK_HOLD && self.responder.owes_acknowledgement())
     }
 
     /// What is left when the requester has nothing to do.
@@ -262,9 +274,9 @@ impl<S: Storage> QueuePair<S> {
         self.requester.discard_parked(host);
         self.responder.discard_parked(host);
         // Taking turns keeps a blocked link from holding up the flush.
-        self.flags.requesters_turn = !self.flags.requesters_turn;
+        self.flags.send_first = !self.flags.send_first;
         let burst = self.responder.poll(&self.connection, max_packets);
-        if let (Some(burst), true) = (burst, self.flags.requesters_turn) {
+        if let (Some(burst), true) = (burst, self.flags.send_first) {
             return Step::Send(burst);
         }
         if self.requester.flush(host) || self.responder.flush(host, self.shared_receives) {
@@ -288,14 +300,12 @@ impl<S: Storage> QueuePair<S> {
         match burst.purpose {
             Purpose::Request(_) if connection.state == State::Error => {}
             Purpose::Request(purpose) => {
-                self.flags.requesters_turn = false;
+                self.flags.responder_turns = 0;
                 self.requester
                     .sent(connection, host, burst, purpose, packets, now);
             }
             Purpose::Response(purpose) => {
-                if connection.state != State::Error {
-                    self.flags.requesters_turn = true;
-                }
+                self.flags.responder_turns = self.flags.responder_turns.saturating_add(1);
                 self.responder.sent(host, burst, purpose, packets);
             }
             Purpose::Congestion => {

@@ -5,6 +5,7 @@
 mod admit;
 mod holes;
 mod recovery;
+mod repair;
 mod response;
 mod slot;
 mod transmit;

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Timers, and sending again what was lost.
+//! The requester's timers, and going back.
 //!
 //! Only the queue pair's timeout and retry counts can fail a request. Probes,
 //! NAKs and repairs come earlier, and use up nothing.
 
 use super::holes::Holes;
-use super::{Marks, RequestSlot, Requester};
-use crate::burst::{Burst, RequestPurpose};
+use super::{Marks, Requester};
+use crate::config::State;
 use crate::connection::Connection;
 use crate::counter::Counter;
 use crate::host::Host;
@@ -16,7 +16,6 @@ use crate::ring::Storage;
 use crate::round_trip::RoundTrip;
 use crate::time::{backed_off, rnr_delay, Instant, MICROSECOND, MILLISECOND};
 use crate::work::Status;
-use core::ops::Range;
 
 /// Shorter timeouts are raised to this one, about 17 ms: a peer in software
 /// cannot promise to answer sooner.
@@ -28,12 +27,10 @@ const CLEAN_SLACK: u64 = 10 * MILLISECOND;
 const LOSSY_SLACK: u64 = 500 * MICROSECOND;
 /// The first allowance for reordering, once any is seen.
 const LEAST_REORDERING: u64 = 100 * MICROSECOND;
-/// Repairs that may be in flight even when the window is full.
-const REPAIR_RESERVE: u32 = 16;
 
 /// Which packet a silence is probed with next.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Probe {
+pub(super) enum Probe {
     #[default]
     None,
     /// A standard responder ignores all else after a gap.
@@ -51,8 +48,9 @@ pub(super) struct Recovery {
     timeouts: u8,
     rnr_naks: u8,
     probes: u8,
-    probe: Probe,
-    lossy: bool,
+    pub(super) probe: Probe,
+    /// The path has lost a packet.
+    pub(super) lossy: bool,
     /// The end of the wait that an RNR NAK asked for.
     paused_until: Option<Instant>,
     /// The end of the request that met it; nothing follows until that is accepted.
@@ -119,7 +117,8 @@ impl Recovery {
         }
     }
 
-    fn watch(&mut self, seq: Seq, patience: u64, now: Instant) {
+    /// Makes the repair of `seq` the witness, unless there is one.
+    pub(super) fn watch(&mut self, seq: Seq, patience: u64, now: Instant) {
         match self.witness {
             Some((_, until)) if now < until => return,
             // That repair was needed.
@@ -145,7 +144,7 @@ impl<S: Storage> Requester<S> {
     }
 
     /// How long an answer may take before something is sent again.
-    fn patience(&self) -> u64 {
+    pub(super) fn patience(&self) -> u64 {
         let slack = if self.recovery.lossy {
             LOSSY_SLACK
         } else {
@@ -213,6 +212,7 @@ impl<S: Storage> Requester<S> {
         }
     }
 
+    #[inline(never)]
     fn run_timers<H: Host>(&mut self, connection: &mut Connection, host: &mut H, now: Instant) {
         if let Some(until) = self.recovery.paused_until {
             if now < until {
@@ -225,7 +225,7 @@ impl<S: Storage> Requester<S> {
             return;
         }
         if now >= self.timeout_deadline(connection) {
-            return self.time_out(connection, host, now);
+            self.time_out(connection, host, now);
         }
         if self.has_holes() {
             let Marks {
@@ -240,7 +240,7 @@ impl<S: Storage> Requester<S> {
             self.response_holes
                 .tick(done, next, reordering, patience, now);
         }
-        if now >= self.probe_deadline(connection) {
+        if now >= self.probe_deadline(connection) && connection.state != State::Error {
             self.start_probe(connection, host, now);
         }
     }
@@ -335,149 +335,5 @@ impl<S: Storage> Requester<S> {
         self.recovery.paused_until = Some(now.plus(rnr_delay(timer)));
         self.recovery.refused_end = self.find(seq).map_or(seq, |(_, slot)| slot.end());
         self.go_back(host, seq, now);
-    }
-
-    /// The next probe or repair.
-    pub(super) fn repair(&mut self, connection: &Connection, max_packets: u32) -> Option<Burst> {
-        while self.recovery.probe != Probe::None {
-            match self.probe(connection) {
-                Some(burst) => return Some(burst),
-                None => self.next_probe(self.marks.done),
-            }
-        }
-        let room = self.congestion.window().saturating_sub(self.in_flight());
-        let room = room.max(REPAIR_RESERVE.min(self.congestion.window()));
-        let room = room
-            .checked_sub(self.repairs_in_flight())
-            .filter(|&room| room != 0)?;
-        self.lost_response(connection, room)
-            .or_else(|| self.lost_request(connection, room.min(max_packets)))
-    }
-
-    /// Moves on from a probe that reached up to `end`.
-    fn next_probe(&mut self, end: Seq) {
-        self.recovery.probe = match self.recovery.probe {
-            Probe::Oldest if end < self.marks.cursor => Probe::Newest,
-            _ => Probe::None,
-        };
-    }
-
-    fn probe(&self, connection: &Connection) -> Option<Burst> {
-        let Marks {
-            done,
-            executed,
-            cursor,
-            ..
-        } = self.marks;
-        let seq = match self.recovery.probe {
-            Probe::Oldest => done,
-            _ => cursor.minus(1),
-        };
-        if !(done..cursor).contains(&seq) {
-            return None;
-        }
-        let (position, slot) = self.find(seq).filter(|(_, slot)| slot.failure.is_none())?;
-        let mut range = seq..seq.plus(1);
-        if slot.request.operation.needs_response() {
-            if self.parked.contains(seq) && seq < executed {
-                return None;
-            }
-            range = self.askable(connection, slot, range);
-        }
-        Some(self.burst(connection, position, slot, range, RequestPurpose::Probe))
-    }
-
-    /// Widens the missing responses `range` to what may be asked for.
-    ///
-    /// A request that may never have arrived must keep its length. A standard
-    /// responder may forget all before the place that it was last asked for.
-    fn askable(
-        &self,
-        connection: &Connection,
-        slot: &RequestSlot,
-        range: Range<Seq>,
-    ) -> Range<Seq> {
-        if connection.selective && range.start < self.marks.executed {
-            return range;
-        }
-        let chunk = slot.chunk(range.start);
-        self.parked
-            .next_absent(chunk.start.max(self.marks.done), range.start)..chunk.end
-    }
-
-    fn lost_response(&mut self, connection: &Connection, room: u32) -> Option<Burst> {
-        loop {
-            let due = self.response_holes.due(self.marks.done)?;
-            let start = self.parked.next_absent(due.start, due.end);
-            let passed = match self.find(start).filter(|_| start < due.end) {
-                None => due.end,
-                Some((_, slot)) if slot.failure.is_some() => slot.end(),
-                Some((_, slot)) if !slot.request.operation.needs_response() => slot.end(),
-                Some((position, slot)) => {
-                    let limit = slot.chunk(start).end.min(due.end).min(start.plus(room));
-                    let hole = start..self.parked.next_present(start, limit);
-                    let range = self.askable(connection, slot, hole);
-                    let purpose = RequestPurpose::LostResponse;
-                    return Some(self.burst(connection, position, slot, range, purpose));
-                }
-            };
-            self.response_holes.pass(passed);
-        }
-    }
-
-    fn lost_request(&mut self, connection: &Connection, room: u32) -> Option<Burst> {
-        loop {
-            let due = self.request_holes.due(self.marks.executed)?;
-            let start = self.held.next_absent(due.start, due.end);
-            let Some((position, slot)) = self.find(start).filter(|_| start < due.end) else {
-                self.request_holes.pass(due.end);
-                continue;
-            };
-            let range = match slot.request.operation.needs_response() {
-                true => slot.chunk(start),
-                false => {
-                    let limit = slot.end().min(due.end).min(start.plus(room));
-                    start..self.held.next_present(start, limit)
-                }
-            };
-            // A READ request is one packet, however many PSNs it takes.
-            if range.start == start && slot.failure.is_none() {
-                let purpose = RequestPurpose::LostRequest;
-                return Some(self.burst(connection, position, slot, range, purpose));
-            }
-            self.request_holes.pass(range.end);
-        }
-    }
-
-    pub(super) fn repair_sent(
-        &mut self,
-        connection: &Connection,
-        purpose: RequestPurpose,
-        range: Range<Seq>,
-        now: Instant,
-    ) {
-        let holes = match purpose {
-            RequestPurpose::LostRequest => &mut self.request_holes,
-            RequestPurpose::LostResponse => &mut self.response_holes,
-            _ => return self.next_probe(range.end),
-        };
-        let first = holes.repaired(range.clone(), self.marks.next, now);
-        self.recovery.lossy = true;
-        if first {
-            self.recovery.watch(range.start, self.patience(), now);
-        }
-        // Where a whole request is repeated, only its first packet is known to be lost.
-        let whole = match purpose {
-            RequestPurpose::LostResponse => !connection.selective,
-            _ => self
-                .find(range.start)
-                .is_some_and(|(_, slot)| slot.request.operation.needs_response()),
-        };
-        let lost = if whole {
-            1
-        } else {
-            range.end.since(range.start)
-        };
-        self.congestion.lost(lost, &self.round_trip, now);
     }
 }

@@ -71,6 +71,7 @@ impl<S: Storage> Requester<S> {
     }
 
     /// Feeds the news that the packet before `end` arrived to congestion control.
+    #[inline(always)]
     fn arrived(&mut self, end: Seq, now: Instant) {
         let packets = end.since(self.delivered());
         if packets != 0 {
@@ -104,6 +105,8 @@ impl<S: Storage> Requester<S> {
             return UNEXPECTED;
         }
         self.acknowledge(connection, host, seq, now);
+        // The packet that prompted it was no earlier than `seq`.
+        self.round_trip.answered(seq.plus(1), now);
         match (fatal, syndrome) {
             _ if connection.state == State::Error => {}
             (Some(status), _) => self.fail(connection, host, seq, status),
@@ -114,6 +117,7 @@ impl<S: Storage> Requester<S> {
     }
 
     /// Takes in a selective acknowledgement from a responder that expects `expected`.
+    #[inline(never)]
     fn report<H: Host>(
         &mut self,
         connection: &mut Connection,
@@ -231,6 +235,7 @@ impl<S: Storage> Requester<S> {
         Receipt::Accepted
     }
 
+    #[inline(never)]
     fn park<H: Host>(
         &mut self,
         connection: &Connection,

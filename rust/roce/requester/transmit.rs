@@ -16,8 +16,8 @@ use crate::work::{Attachment, Operation};
 use crate::REORDER_WINDOW;
 use core::ops::Range;
 
-/// The most packets between two requests for an acknowledgement.
-const ACK_INTERVAL: u32 = 32;
+/// A burst that the window would cut shorter than this waits for more room.
+const USEFUL_BURST: u32 = 32;
 
 impl<S: Storage> Requester<S> {
     pub(crate) fn poll<H: Host>(
@@ -106,8 +106,7 @@ impl<S: Storage> Requester<S> {
                 limit = limit.min(next);
             }
             let wanted = limit.since(cursor).min(max_packets);
-            // Waiting for the next acknowledgement makes a longer burst than a sliver.
-            if room < wanted && room < (self.congestion.window() >> 2).min(ACK_INTERVAL) {
+            if room < wanted && room < (self.congestion.window() >> 2).min(USEFUL_BURST) {
                 room = 0;
             }
             cursor.plus(wanted.min(room))
@@ -198,6 +197,7 @@ impl<S: Storage> Requester<S> {
     fn ack_mask(&self, connection: &Connection) -> u8 {
         match self.congestion.window() {
             _ if connection.config.lossless => u8::MAX,
+            256.. => 63,
             128.. => 31,
             64.. => 15,
             32.. => 7,

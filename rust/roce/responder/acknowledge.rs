@@ -16,6 +16,8 @@ use crate::wire::{Body, Syndrome};
 #[derive(Default)]
 pub(super) struct Owed {
     pub(super) ack: bool,
+    /// The response that took the place of an ACK.
+    pub(super) implied: Option<Seq>,
     /// For the expected PSN.
     pub(super) nak: Option<Syndrome>,
     /// The first request packet that arrived twice since the last ACK.
@@ -24,11 +26,19 @@ pub(super) struct Owed {
 
 impl<S: Storage> Responder<S> {
     pub(crate) fn owes_acknowledgement(&self) -> bool {
-        self.owed.ack || self.owed.nak.is_some()
+        self.owed.ack || self.owed.nak.is_some() || self.owed.implied.is_some()
+    }
+
+    /// Whether the next burst settles an owed acknowledgement.
+    pub(crate) fn acknowledges_next(&self) -> bool {
+        match self.replies.next_seq() {
+            None => self.owes_acknowledgement(),
+            next => next == self.owed.implied,
+        }
     }
 
     pub(crate) fn has_work(&self) -> bool {
-        self.owes_acknowledgement() || self.replies.has_work()
+        self.owed.ack || self.owed.nak.is_some() || self.replies.has_work()
     }
 
     pub(crate) fn poll(&self, connection: &Connection, max_packets: u32) -> Option<Burst> {
@@ -72,6 +82,7 @@ impl<S: Storage> Responder<S> {
     ) {
         match (purpose, &burst.packet.body) {
             (ResponsePurpose::Reply | ResponsePurpose::Patch, _) => {
+                self.owed.implied.take_if(|seq| *seq <= burst.seq);
                 let repeated = self.replies.advance(purpose, burst.seq, packets);
                 if repeated != 0 {
                     host.count(Counter::Retransmitted, repeated);

@@ -97,6 +97,7 @@ impl<S: Storage> Responder<S> {
     }
 
     /// Places the next run of a SEND or WRITE. A refusal advances nothing.
+    #[inline(always)]
     pub(super) fn place<H: Host>(
         &mut self,
         connection: &Connection,

@@ -17,6 +17,7 @@ use crate::work::{Attachment, RemoteAddress, Status};
 use crate::MAX_MESSAGE;
 
 impl<S: Storage> Responder<S> {
+    #[inline]
     pub(crate) fn reliable<H: Host>(
         &mut self,
         connection: &mut Connection,
@@ -49,11 +50,12 @@ impl<S: Storage> Responder<S> {
             self.ack_end = self.expected;
             // A requester may ignore further NAKs until it has seen progress.
             self.owed.ack |= packet.wants_ack() || resumed;
-        } else if !connection.selective {
-            // The response acknowledges all before it.
-            self.owed.ack = false;
         } else {
-            self.owed.ack = self.reorder.has_news();
+            // The response acknowledges all before it.
+            if self.owed.ack {
+                self.owed.implied = Some(seq);
+            }
+            self.owed.ack = connection.selective && self.reorder.has_news();
         }
         Receipt::Accepted
     }

@@ -169,9 +169,12 @@ impl<S: Storage> Responder<S> {
             reorder.suspect = self.expected;
             reorder.patience = reorder.patience.saturating_sub(reorder.patience >> 4);
             self.reject(host, Syndrome::Sequence);
+            // Whatever was parked has been seen, so a probe with any of it earns another NAK.
+            self.reorder.rejecting = Some(self.expected.plus(REORDER_WINDOW));
         }
     }
 
+    #[inline(never)]
     pub(super) fn early<H: Host>(
         &mut self,
         connection: &Connection,

@@ -187,6 +187,13 @@ impl<S: Storage> Replies<S> {
         self.cursor = self.cursor.min(position);
     }
 
+    /// Where the replies continue, patches aside.
+    pub(super) fn next_seq(&self) -> Option<Seq> {
+        self.slots
+            .get(self.cursor)
+            .map(|slot| slot.first.plus(slot.pending.start))
+    }
+
     pub(super) fn is_repeat(&self, seq: Seq) -> bool {
         seq < self.sent_end
     }

@@ -48,6 +48,7 @@ impl<S: Storage> Responder<S> {
         }
     }
 
+    #[inline(never)]
     pub(crate) fn unreliable<H: Host>(
         &mut self,
         connection: &mut Connection,

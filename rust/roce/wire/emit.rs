@@ -9,21 +9,25 @@ use crate::work::{Atomic, Attachment, RemoteAddress};
 
 /// Writes the headers and pad of a single packet and returns the place for its
 /// payload. `buf` must be [`Packet::wire_len`] long; the ICRC is left unwritten.
+#[inline]
 pub fn emit<'b>(packet: &Packet, buf: &'b mut [u8]) -> Option<&'b mut [u8]> {
     let (bth, rest) = buf.split_first_chunk_mut::<{ layout::BTH }>()?;
     let (rest, _) = rest.split_last_chunk_mut::<{ layout::ICRC }>()?;
-    let mut writer = Writer(rest);
-    let opcode = writer.extensions(packet)?;
-    if let Attachment::Immediate(word) | Attachment::Invalidate(word) = packet.attachment() {
-        writer.u32(word)?;
-    }
+    // Most packets of a busy connection have no header but the BTH.
+    let middle = !packet.first && !packet.last;
+    let (opcode, rest) = match packet.body {
+        Body::Send(_) if middle => (service_bits(packet) | opcode::SEND_MIDDLE, rest),
+        Body::Write(..) if middle => (service_bits(packet) | opcode::WRITE_MIDDLE, rest),
+        Body::ReadResponse(_) if middle => (opcode::RESPONSE_MIDDLE, rest),
+        _ => emit_extensions(packet, rest)?,
+    };
 
     let pad = packet.payload_len.wrapping_neg() as u8 & 3;
-    if packet.count != 1 || writer.0.len().checked_sub(pad.into())? != packet.payload_len as usize {
+    if packet.count != 1 || rest.len().checked_sub(pad.into())? != packet.payload_len as usize {
         return None;
     }
     if pad != 0 {
-        *writer.0.last_chunk_mut()? = [0; 4];
+        *rest.last_chunk_mut()? = [0; 4];
     }
 
     let flag = |set: bool, bits: u8| if set { bits } else { 0 };
@@ -38,12 +42,23 @@ pub fn emit<'b>(packet: &Packet, buf: &'b mut [u8]) -> Option<&'b mut [u8]> {
     base.bytes([opcode, flags, key0, key1])?;
     base.tagged(variant, packet.dest_qp)?;
     base.tagged(ack, packet.psn.get())?;
-    writer.0.get_mut(..packet.payload_len as usize)
+    rest.get_mut(..packet.payload_len as usize)
+}
+
+/// Writes the headers that follow the BTH; returns the opcode and the rest of `buf`.
+fn emit_extensions<'b>(packet: &Packet, buf: &'b mut [u8]) -> Option<(u8, &'b mut [u8])> {
+    let mut writer = Writer(buf);
+    let opcode = writer.extensions(packet)?;
+    if let Attachment::Immediate(word) | Attachment::Invalidate(word) = packet.attachment() {
+        writer.u32(word)?;
+    }
+    Some((opcode, writer.0))
 }
 
 struct Writer<'b>(&'b mut [u8]);
 
 impl Writer<'_> {
+    #[inline]
     fn bytes<const N: usize>(&mut self, bytes: [u8; N]) -> Option<()> {
         let (field, rest) = core::mem::take(&mut self.0).split_first_chunk_mut()?;
         *field = bytes;
@@ -51,6 +66,7 @@ impl Writer<'_> {
         Some(())
     }
 
+    #[inline]
     fn u32(&mut self, value: u32) -> Option<()> {
         self.bytes(value.to_be_bytes())
     }
@@ -60,6 +76,7 @@ impl Writer<'_> {
     }
 
     /// One byte, then a 24-bit number.
+    #[inline]
     fn tagged(&mut self, tag: u8, number: u32) -> Option<()> {
         self.u32((u32::from(tag) << 24) | (number & layout::LOW_24))
     }
@@ -168,12 +185,16 @@ fn data_opcode(packet: &Packet, base: u8) -> u8 {
         (true, true, false) => place::ONLY,
         (true, true, true) => place::ONLY_IMMEDIATE,
     };
-    let service = match packet.service {
+    service_bits(packet) | base.wrapping_add(place)
+}
+
+#[inline]
+fn service_bits(packet: &Packet) -> u8 {
+    match packet.service {
         Service::Rc => service::RC,
         Service::Uc => service::UC,
         Service::Ud => service::UD,
-    };
-    service | base.wrapping_add(place)
+    }
 }
 
 fn syndrome_byte(syndrome: Syndrome) -> u8 {

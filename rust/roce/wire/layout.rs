@@ -25,9 +25,11 @@ pub(super) mod service {
 
 pub(super) mod opcode {
     pub(crate) const SEND_FIRST: u8 = 0x00;
+    pub(crate) const SEND_MIDDLE: u8 = 0x01;
     pub(crate) const SEND_ONLY: u8 = 0x04;
     pub(crate) const SEND_ONLY_IMMEDIATE: u8 = 0x05;
     pub(crate) const WRITE_FIRST: u8 = 0x06;
+    pub(crate) const WRITE_MIDDLE: u8 = 0x07;
     pub(crate) const WRITE_ONLY_IMMEDIATE: u8 = 0x0b;
     pub(crate) const READ: u8 = 0x0c;
     pub(crate) const RESPONSE_FIRST: u8 = 0x0d;
@@ -75,6 +77,7 @@ pub(super) const LOW_24: u32 = 0x00ff_ffff;
 // BTH byte 1.
 pub(super) const SOLICITED: u8 = 0x80;
 pub(super) const MIGRATED: u8 = 0x40;
+pub(super) const PAD: u8 = 0x30;
 pub(super) const PAD_SHIFT: u8 = 4;
 pub(super) const VERSION: u8 = 0x0f;
 

@@ -14,6 +14,7 @@ type Result<T> = core::result::Result<T, DropReason>;
 /// Splits a UDP payload into a packet and its payload, without pad or ICRC.
 ///
 /// The ICRC is not checked; see [`crate::icrc`].
+#[inline]
 pub fn parse(udp_payload: &[u8]) -> Result<(Packet, &[u8])> {
     let (headed, _) = udp_payload
         .split_last_chunk::<{ layout::ICRC }>()
@@ -33,9 +34,39 @@ pub fn parse(udp_payload: &[u8]) -> Result<(Packet, &[u8])> {
     packet.solicited = flags & layout::SOLICITED != 0;
     packet.ack_request = ack & layout::ACK_REQUEST != 0;
     packet.marked = variant & layout::RESERVED == layout::MARK;
+    // Most packets of a busy connection have no header but the BTH.
+    let middle = match opcode {
+        opcode::SEND_MIDDLE => Some(Body::Send(Attachment::None)),
+        opcode::WRITE_MIDDLE => Some(Body::Write(RemoteAddress::default(), 0, None)),
+        opcode::RESPONSE_MIDDLE => Some(Body::ReadResponse(0)),
+        _ => None,
+    };
+    let plain = flags & layout::PAD == 0
+        && reader.0.len() & 3 == 0
+        && reader.0.len() <= Mtu::MAX_BYTES as usize;
+    if let (Some(body), true) = (middle, plain) {
+        let packet = Packet {
+            body,
+            first: false,
+            last: false,
+            payload_len: reader.0.len() as u32,
+            ..packet
+        };
+        return Ok((packet, reader.0));
+    }
+    parse_rest(packet, opcode, flags, reader)
+}
+
+/// Fills in `packet` from all that follows the BTH.
+fn parse_rest(
+    mut packet: Packet,
+    opcode: u8,
+    flags: u8,
+    mut reader: Reader<'_>,
+) -> Result<(Packet, &[u8])> {
     packet.body = reader.body(opcode, &mut packet)?;
 
-    let pad = flags.wrapping_shr(layout::PAD_SHIFT.into()) & 3;
+    let pad = (flags & layout::PAD).wrapping_shr(layout::PAD_SHIFT.into());
     let length = reader.0.len().checked_sub(pad.into());
     let payload = length
         .and_then(|length| reader.0.get(..length))
@@ -56,12 +87,14 @@ pub fn parse(udp_payload: &[u8]) -> Result<(Packet, &[u8])> {
 struct Reader<'b>(&'b [u8]);
 
 impl Reader<'_> {
+    #[inline]
     fn bytes<const N: usize>(&mut self) -> Result<[u8; N]> {
         let (field, rest) = self.0.split_first_chunk().ok_or(DropReason::Truncated)?;
         self.0 = rest;
         Ok(*field)
     }
 
+    #[inline]
     fn u32(&mut self) -> Result<u32> {
         self.bytes().map(u32::from_be_bytes)
     }
@@ -71,6 +104,7 @@ impl Reader<'_> {
     }
 
     /// One byte, then a 24-bit number.
+    #[inline]
     fn tagged(&mut self) -> Result<(u8, u32)> {
         let word = self.u32()?;
         Ok(((word >> 24) as u8, word & layout::LOW_24))
@@ -107,6 +141,7 @@ impl Reader<'_> {
     }
 
     /// Reads the headers after the BTH, and sets what else the opcode tells of `packet`.
+    #[inline]
     fn body(&mut self, opcode: u8, packet: &mut Packet) -> Result<Body> {
         let operation = opcode & !service::MASK;
         match (opcode & service::MASK, operation) {
@@ -134,6 +169,7 @@ impl Reader<'_> {
         }
     }
 
+    #[inline]
     fn data(&mut self, operation: u8, packet: &mut Packet) -> Result<Body> {
         let write = operation.checked_sub(opcode::WRITE_FIRST);
         let place = write.unwrap_or(operation);

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Choosing the single packets to send again: probes, and repairs of holes.
+
+use super::recovery::Probe;
+use super::{Marks, RequestSlot, Requester};
+use crate::burst::{Burst, RequestPurpose};
+use crate::connection::Connection;
+use crate::psn::Seq;
+use crate::ring::Storage;
+use crate::time::Instant;
+use core::ops::Range;
+
+/// Repairs that may be in flight even when the window is full.
+const REPAIR_RESERVE: u32 = 16;
+
+impl<S: Storage> Requester<S> {
+    /// The next probe or repair.
+    #[inline(never)]
+    pub(super) fn repair(&mut self, connection: &Connection, max_packets: u32) -> Option<Burst> {
+        while self.recovery.probe != Probe::None {
+            match self.probe(connection) {
+                Some(burst) => return Some(burst),
+                None => self.next_probe(self.marks.done),
+            }
+        }
+        let room = self.congestion.window().saturating_sub(self.in_flight());
+        let room = room.max(REPAIR_RESERVE.min(self.congestion.window()));
+        let room = room
+            .checked_sub(self.repairs_in_flight())
+            .filter(|&room| room != 0)?;
+        self.lost_response(connection, room)
+            .or_else(|| self.lost_request(connection, room.min(max_packets)))
+    }
+
+    /// Moves on from a probe that reached up to `end`.
+    fn next_probe(&mut self, end: Seq) {
+        self.recovery.probe = match self.recovery.probe {
+            Probe::Oldest if end < self.marks.cursor => Probe::Newest,
+            _ => Probe::None,
+        };
+    }
+
+    fn probe(&self, connection: &Connection) -> Option<Burst> {
+        let Marks {
+            done,
+            executed,
+            cursor,
+            ..
+        } = self.marks;
+        let seq = match self.recovery.probe {
+            Probe::Oldest => done,
+            _ => cursor.minus(1),
+        };
+        if !(done..cursor).contains(&seq) {
+            return None;
+        }
+        let (position, slot) = self.find(seq).filter(|(_, slot)| slot.failure.is_none())?;
+        let mut range = seq..seq.plus(1);
+        if slot.request.operation.needs_response() {
+            if self.parked.contains(seq) && seq < executed {
+                return None;
+            }
+            range = self.askable(connection, slot, range);
+        }
+        Some(self.burst(connection, position, slot, range, RequestPurpose::Probe))
+    }
+
+    /// Widens the missing responses `range` to what may be asked for.
+    ///
+    /// A request that may never have arrived must keep its length, since it could
+    /// be taken for new; one that starts within it cannot be. A standard
+    /// responder may forget all before the place that it was last asked for.
+    fn askable(
+        &self,
+        connection: &Connection,
+        slot: &RequestSlot,
+        range: Range<Seq>,
+    ) -> Range<Seq> {
+        let chunk = slot.chunk(range.start);
+        if connection.selective && (range.start < self.marks.executed || range.start > chunk.start)
+        {
+            return range;
+        }
+        self.parked
+            .next_absent(chunk.start.max(self.marks.done), range.start)..chunk.end
+    }
+
+    fn lost_response(&mut self, connection: &Connection, room: u32) -> Option<Burst> {
+        loop {
+            let due = self.response_holes.due(self.marks.done)?;
+            let start = self.parked.next_absent(due.start, due.end);
+            let passed = match self.find(start).filter(|_| start < due.end) {
+                None => due.end,
+                Some((_, slot)) if slot.failure.is_some() => slot.end(),
+                Some((_, slot)) if !slot.request.operation.needs_response() => slot.end(),
+                Some((position, slot)) => {
+                    let limit = slot.chunk(start).end.min(due.end).min(start.plus(room));
+                    let hole = start..self.parked.next_present(start, limit);
+                    let range = self.askable(connection, slot, hole);
+                    let purpose = RequestPurpose::LostResponse;
+                    return Some(self.burst(connection, position, slot, range, purpose));
+                }
+            };
+            self.response_holes.pass(passed);
+        }
+    }
+
+    fn lost_request(&mut self, connection: &Connection, room: u32) -> Option<Burst> {
+        loop {
+            let due = self.request_holes.due(self.marks.executed)?;
+            let start = self.held.next_absent(due.start, due.end);
+            let Some((position, slot)) = self.find(start).filter(|_| start < due.end) else {
+                self.request_holes.pass(due.end);
+                continue;
+            };
+            let range = match slot.request.operation.needs_response() {
+                true => slot.chunk(start),
+                false => {
+                    let limit = slot.end().min(due.end).min(start.plus(room));
+                    start..self.held.next_present(start, limit)
+                }
+            };
+            // A READ request is one packet, however many PSNs it takes.
+            if range.start == start && slot.failure.is_none() {
+                let purpose = RequestPurpose::LostRequest;
+                return Some(self.burst(connection, position, slot, range, purpose));
+            }
+            self.request_holes.pass(range.end);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn repair_sent(
+        &mut self,
+        connection: &Connection,
+        purpose: RequestPurpose,
+        range: Range<Seq>,
+        now: Instant,
+    ) {
+        let holes = match purpose {
+            RequestPurpose::LostRequest => &mut self.request_holes,
+            RequestPurpose::LostResponse => &mut self.response_holes,
+            _ => return self.next_probe(range.end),
+        };
+        let first = holes.repaired(range.clone(), self.marks.next, now);
+        self.recovery.lossy = true;
+        if first {
+            self.recovery.watch(range.start, self.patience(), now);
+        }
+        // Where a whole request is repeated, only its first packet is known to be lost.
+        let whole = match purpose {
+            RequestPurpose::LostResponse => !connection.selective,
+            _ => self
+                .find(range.start)
+                .is_some_and(|(_, slot)| slot.request.operation.needs_response()),
+        };
+        let lost = if whole {
+            1
+        } else {
+            range.end.since(range.start)
+        };
+        self.congestion.lost(lost, &self.round_trip, now);
+    }
+}

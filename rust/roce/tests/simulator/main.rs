@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The real transport on simulated hosts and networks.
+//!
+//! `ROCE_SEED=n` replays one random case and prints its packets.
+//! `ROCE_SEEDS=n` sets how many seeds each random test runs.
+
+mod cases {
+    mod hostile;
+    mod networks;
+    mod planted;
+    mod random;
+    mod scripted;
+    mod verbs;
+    mod wire;
+}
+
+mod model {
+    pub(crate) mod crc;
+    pub(crate) mod endpoint;
+    pub(crate) mod host;
+    pub(crate) mod link;
+    pub(crate) mod oracle;
+    pub(crate) mod rng;
+    pub(crate) mod strict;
+    pub(crate) mod world;
+}
+
+const US: u64 = 1_000;
+const MS: u64 = 1_000_000;

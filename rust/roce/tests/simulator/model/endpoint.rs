@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One end of a connection: a transport, driven as the kernel driver drives it.
+
+use super::host::{Defect, MockHost};
+use super::strict::Strict;
+use crate::US;
+use roce::wire::{Body, Packet, Syndrome};
+use roce::*;
+use std::collections::VecDeque;
+
+/// How long an absent page takes to arrive.
+const PAGE_FAULT: u64 = 30 * US;
+
+pub(crate) struct Heap;
+
+impl Storage for Heap {
+    type Slice<T> = Vec<T>;
+}
+
+pub(crate) type Message = (Packet, Vec<u8>);
+
+pub(crate) fn default_config() -> Config {
+    Config {
+        mtu: Mtu::from_bytes(1024).unwrap(),
+        dest_qp: 17,
+        qkey: 0x1111,
+        remote_read: true,
+        remote_write: true,
+        remote_atomic: true,
+        timeout: 14,
+        retry_count: 7,
+        rnr_retry: 7,
+        min_rnr_timer: 8,
+        max_reads: 16,
+        max_peer_reads: 16,
+        notify_drained: true,
+        lossless: false,
+        extensions: true,
+    }
+}
+
+pub(crate) struct Endpoint {
+    pub(crate) host: MockHost,
+    pub(crate) qp: QueuePair<Heap>,
+    /// Takes the place of `qp`.
+    pub(crate) strict: Option<Strict>,
+    pub(crate) max_packets: u32,
+    /// The chance that the link takes only part of a burst.
+    pub(crate) blocked: f64,
+    pub(crate) drops: Vec<DropReason>,
+    /// Packets that wait behind one that met an absent page.
+    backlog: VecDeque<Message>,
+    retry_at: Option<u64>,
+}
+
+impl Endpoint {
+    pub(crate) fn new(service: Service, number: u32, shared_receives: bool, seed: u64) -> Self {
+        let requests = vec![RequestSlot::default(); 300];
+        Self {
+            host: MockHost::new(seed),
+            qp: QueuePair::new(service, number, shared_receives, requests, Vec::new()),
+            strict: None,
+            max_packets: 64,
+            blocked: 0.0,
+            drops: Vec::new(),
+            backlog: VecDeque::new(),
+            retry_at: None,
+        }
+    }
+
+    /// Takes the queue pair through reset to ready-to-send.
+    pub(crate) fn connect(&mut self, config: Config, send: Psn, receive: Psn) {
+        self.backlog.clear();
+        self.qp.set_state(&mut self.host, State::Reset);
+        self.qp.set_state(&mut self.host, State::Init);
+        self.qp.configure(config);
+        let slots = config.max_peer_reads.max(1).into();
+        self.qp.replace_replies(vec![ReplySlot::default(); slots]);
+        self.qp.set_receive_psn(receive);
+        self.qp.set_state(&mut self.host, State::ReadyToReceive);
+        self.qp.set_send_psn(send);
+        self.qp.set_state(&mut self.host, State::ReadyToSend);
+    }
+
+    pub(crate) fn reconfigure(&mut self, change: impl FnOnce(&mut Config)) {
+        let mut config = *self.qp.config();
+        change(&mut config);
+        self.qp.configure(config);
+    }
+
+    pub(crate) fn make_strict(&mut self) {
+        let (send, receive) = (self.qp.send_psn(), self.qp.receive_psn());
+        self.strict = Some(Strict::new(*self.qp.config(), send, receive));
+    }
+
+    pub(crate) fn receive(&mut self, message: Message, now: u64) {
+        match &mut self.strict {
+            Some(strict) => strict.receive(&mut self.host, &message.0, &message.1, now),
+            None => {
+                self.backlog.push_back(message);
+                self.take_backlog(now);
+            }
+        }
+    }
+
+    fn take_backlog(&mut self, now: u64) {
+        while let Some((packet, payload)) = self.backlog.pop_front() {
+            match self
+                .qp
+                .receive(&mut self.host, &packet, &payload, Instant::from_nanos(now))
+            {
+                Receipt::Accepted => {}
+                Receipt::Dropped(reason) => self.drops.push(reason),
+                Receipt::Stalled => {
+                    self.backlog.push_front((packet, payload));
+                    self.retry_at = Some(now + PAGE_FAULT);
+                    return;
+                }
+            }
+            while let Some((side, psn)) = self.qp.next_parked() {
+                let due = self.host.parked[side as usize].remove(&(psn.get() % REORDER_WINDOW));
+                self.backlog.push_front(due.expect("a parked packet"));
+            }
+        }
+    }
+
+    /// Does what is due, and returns the next run of packets to send.
+    pub(crate) fn transmit(&mut self, now: u64) -> Option<(Message, bool)> {
+        if let Some(strict) = &mut self.strict {
+            return strict
+                .transmit(&mut self.host, now)
+                .map(|message| (message, false));
+        }
+        self.retry_at = None;
+        self.take_backlog(now);
+        let instant = Instant::from_nanos(now);
+        for _ in 0..100_000 {
+            match self.qp.poll(&mut self.host, instant, self.max_packets) {
+                Step::Idle => {
+                    assert!(
+                        self.qp.deadline().is_none_or(|at| at > instant),
+                        "a timer spins"
+                    );
+                    return None;
+                }
+                Step::Progress => {}
+                Step::Send(burst) => match self.take(&burst, instant) {
+                    Ok(message) => return Some((message, burst.ecn_capable())),
+                    Err(Fault::NotResident) => {
+                        self.retry_at = Some(now + PAGE_FAULT);
+                        return None;
+                    }
+                    Err(fault) => self.qp.send_failed(&mut self.host, &burst, fault),
+                },
+            }
+        }
+        panic!("poll never becomes idle");
+    }
+
+    fn take(&mut self, burst: &Burst, now: Instant) -> Result<Message, Fault> {
+        let mut packet = burst.packet;
+        assert!((1..=self.max_packets).contains(&packet.count()));
+        let mut payload = self.host.gather(burst.source, packet.payload_len())?;
+        if self.host.rng.chance(self.blocked) {
+            if self.host.rng.chance(0.5) {
+                self.qp.sent(&mut self.host, burst, 0, now);
+                return Err(Fault::NotResident);
+            }
+            packet = packet.nth(0, self.qp.config().mtu).unwrap();
+            payload.truncate(packet.payload_len() as usize);
+        }
+        self.qp.sent(&mut self.host, burst, packet.count(), now);
+        if let (true, Body::Acknowledge(Syndrome::Ack, _)) =
+            (self.host.has(Defect::AcknowledgesAhead), packet.body)
+        {
+            packet = Packet::new(Service::Rc, 17, packet.psn().plus(1), packet.body, 0);
+        }
+        Ok((packet, payload))
+    }
+
+    pub(crate) fn deadline(&self) -> Option<u64> {
+        match &self.strict {
+            Some(strict) => strict.deadline(),
+            None if self.host.has(Defect::IgnoresTimers) => self.retry_at,
+            None => self.retry_at.or(self.qp.deadline().map(Instant::as_nanos)),
+        }
+    }
+}
