@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Inline functions and macros for rust/net. */
+
+#include <linux/crc32.h>
+#include <linux/igmp.h>
+#include <linux/inetdevice.h>
+#include <linux/netdevice.h>
+#include <linux/netfilter.h>
+#include <linux/rtnetlink.h>
+#include <linux/skbuff.h>
+#include <net/addrconf.h>
+#include <net/ip6_checksum.h>
+#include <net/ip6_fib.h>
+#include <net/ip6_route.h>
+#include <net/route.h>
+#include <net/udp_tunnel.h>
+#include <net/xfrm.h>
+
+void rust_helper_dev_hold(struct net_device *dev)
+{
+	dev_hold(dev);
+}
+
+void rust_helper_dev_put(struct net_device *dev)
+{
+	dev_put(dev);
+}
+
+struct net *rust_helper_dev_net(const struct net_device *dev)
+{
+	return dev_net(dev);
+}
+
+int rust_helper_netdev_ifindex(const struct net_device *dev)
+{
+	return READ_ONCE(dev->ifindex);
+}
+
+unsigned int rust_helper_netdev_mtu(const struct net_device *dev)
+{
+	return READ_ONCE(dev->mtu);
+}
+
+unsigned int rust_helper_netdev_flags(const struct net_device *dev)
+{
+	return READ_ONCE(dev->flags);
+}
+
+bool rust_helper_netdev_is_registered(const struct net_device *dev)
+{
+	return READ_ONCE(dev->reg_state) == NETREG_REGISTERED;
+}
+
+unsigned char rust_helper_netdev_addr_len(const struct net_device *dev)
+{
+	return dev->addr_len;
+}
+
+const unsigned char *rust_helper_netdev_addr(const struct net_device *dev)
+{
+	return dev->dev_addr;
+}
+
+unsigned int rust_helper_LL_RESERVED_SPACE(const struct net_device *dev)
+{
+	return LL_RESERVED_SPACE(dev);
+}
+
+bool rust_helper_netif_running(const struct net_device *dev)
+{
+	return netif_running(dev);
+}
+
+bool rust_helper_netif_carrier_ok(const struct net_device *dev)
+{
+	return netif_carrier_ok(dev);
+}
+
+struct in_device *rust_helper_in_dev_get(const struct net_device *dev)
+{
+	return in_dev_get(dev);
+}
+
+void rust_helper_in_dev_put(struct in_device *dev)
+{
+	in_dev_put(dev);
+}
+
+void rust_helper_ip_mc_dec_group(struct in_device *dev, __be32 group)
+{
+	ip_mc_dec_group(dev, group);
+}
+
+int rust_helper_udp_sock_create(struct net *net, struct udp_port_cfg *config, struct socket **sock)
+{
+	return udp_sock_create(net, config, sock);
+}
+
+void rust_helper_udp_enable_gro(struct sock *sk)
+{
+	udp_set_bit(GRO_ENABLED, sk);
+}
+
+void *rust_helper_rcu_dereference_sk_user_data(struct sock *sk)
+{
+	return rcu_dereference_sk_user_data(sk);
+}
+
+int rust_helper_sk_wmem_alloc_get(const struct sock *sk)
+{
+	return sk_wmem_alloc_get(sk);
+}
+
+int rust_helper_xfrm4_policy_check(struct sock *sk, int direction, struct sk_buff *skb)
+{
+	return xfrm4_policy_check(sk, direction, skb);
+}
+
+int rust_helper_xfrm6_policy_check(struct sock *sk, int direction, struct sk_buff *skb)
+{
+	return xfrm6_policy_check(sk, direction, skb);
+}
+
+struct rtable *rust_helper_ip_route_output_key(struct net *net, struct flowi4 *flow)
+{
+	return ip_route_output_key(net, flow);
+}
+
+u32 rust_helper_dst_ip6_cookie(struct dst_entry *dst)
+{
+	return rt6_get_cookie(dst_rt6_info(dst));
+}
+
+struct dst_entry *rust_helper_dst_check(struct dst_entry *dst, u32 cookie)
+{
+	return dst_check(dst, cookie);
+}
+
+struct net_device *rust_helper_dst_dev_rcu(const struct dst_entry *dst)
+{
+	return dst_dev_rcu(dst);
+}
+
+void rust_helper_skb_dst_set_clone(struct sk_buff *skb, struct dst_entry *dst)
+{
+	skb_dst_set(skb, dst_clone(dst));
+}
+
+struct sk_buff *rust_helper_alloc_skb(unsigned int size, gfp_t gfp)
+{
+	return alloc_skb(size, gfp);
+}
+
+void rust_helper_skb_reserve(struct sk_buff *skb, int length)
+{
+	skb_reserve(skb, length);
+}
+
+void rust_helper_skb_reset_network_header(struct sk_buff *skb)
+{
+	skb_reset_network_header(skb);
+}
+
+void rust_helper_skb_set_transport_header(struct sk_buff *skb, int offset)
+{
+	skb_set_transport_header(skb, offset);
+}
+
+int rust_helper_skb_network_offset(const struct sk_buff *skb)
+{
+	return skb_network_offset(skb);
+}
+
+struct net_device *rust_helper_skb_dev(const struct sk_buff *skb)
+{
+	return skb->dev;
+}
+
+struct skb_shared_info *rust_helper_skb_shinfo(const struct sk_buff *skb)
+{
+	return skb_shinfo(skb);
+}
+
+bool rust_helper_skb_has_shared_frag(const struct sk_buff *skb)
+{
+	return skb_has_shared_frag(skb);
+}
+
+void *rust_helper_skb_frag_address_safe(const skb_frag_t *frag)
+{
+	return skb_frag_address_safe(frag);
+}
+
+void rust_helper_skb_add_rx_frag(struct sk_buff *skb, int index, struct page *page, int offset,
+				 int size, unsigned int truesize)
+{
+	skb_add_rx_frag(skb, index, page, offset, size, truesize);
+}
+
+void rust_helper_consume_skb(struct sk_buff *skb)
+{
+	consume_skb(skb);
+}
+
+int rust_helper_net_xmit_eval(int status)
+{
+	return net_xmit_eval(status);
+}
+
+void rust_helper_get_page(struct page *page)
+{
+	get_page(page);
+}
+
+void rust_helper_put_page(struct page *page)
+{
+	put_page(page);
+}
+
+int rust_helper_page_ref_count(const struct page *page)
+{
+	return page_ref_count(page);
+}
+
+void *rust_helper_page_address(const struct page *page)
+{
+	return page_address(page);
+}
+
+u32 rust_helper_crc32_le(u32 crc, const void *data, size_t length)
+{
+	return crc32_le(crc, data, length);
+}
+
+void rust_helper_kfree_skb(struct sk_buff *skb)
+{
+	kfree_skb(skb);
+}
+
+bool rust_helper_skb_is_zcopy(struct sk_buff *skb)
+{
+	return skb_zcopy(skb);
+}
+
+const char *rust_helper_netdev_name(const struct net_device *dev)
+{
+	return netdev_name(dev);
+}
+
+struct net *rust_helper_maybe_get_net(struct net *net)
+{
+	return maybe_get_net(net);
+}
+
+void rust_helper_put_net(struct net *net)
+{
+	put_net(net);
+}

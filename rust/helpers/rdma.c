@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Inline functions and macros for rust/rdma. */
+
+#include <linux/hmm.h>
+#include <linux/mmu_notifier.h>
+#include <linux/vmalloc.h>
+#include <net/netlink.h>
+#include <rdma/ib_umem.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/uverbs_ioctl.h>
+
+void rust_helper_racy_memcpy(void *to, const void *from, size_t length)
+{
+	memcpy(to, from, length);
+}
+
+void rust_helper_racy_memmove(void *to, const void *from, size_t length)
+{
+	memmove(to, from, length);
+}
+
+void *rust_helper_vmalloc_flags(unsigned long size, gfp_t gfp)
+{
+	return __vmalloc(size, gfp);
+}
+
+struct ib_umem *rust_helper_ib_umem_get_va(struct ib_device *device, unsigned long start,
+					   size_t length, int access)
+{
+	return ib_umem_get_va(device, start, length, access);
+}
+
+struct page *rust_helper_sg_page(struct scatterlist *sg)
+{
+	return sg_page(sg);
+}
+
+struct ib_ucontext *rust_helper_udata_to_ucontext(struct ib_udata *udata)
+{
+	return rdma_udata_to_uverbs_attr_bundle(udata)->context;
+}
+
+void rust_helper_ib_mark_name_assigned_by_user(struct ib_device *device)
+{
+	ib_mark_name_assigned_by_user(device);
+}
+
+struct device *rust_helper_ib_device_dev(struct ib_device *device)
+{
+	return &device->dev;
+}
+
+u16 rust_helper_rdma_get_udp_sport(u32 flow_label, u32 local_qp, u32 remote_qp)
+{
+	return rdma_get_udp_sport(flow_label, local_qp, remote_qp);
+}
+
+unsigned int rust_helper_num_possible_cpus(void)
+{
+	return num_possible_cpus();
+}
+
+struct page *rust_helper_hmm_pfn_to_page(unsigned long pfn)
+{
+	return hmm_pfn_to_page(pfn);
+}
+
+void rust_helper_mmu_interval_set_seq(struct mmu_interval_notifier *notifier,
+				      unsigned long sequence)
+{
+	mmu_interval_set_seq(notifier, sequence);
+}
+
+bool rust_helper_mmu_interval_read_retry(struct mmu_interval_notifier *notifier,
+					 unsigned long sequence)
+{
+	return mmu_interval_read_retry(notifier, sequence);
+}
+
+struct net_device *rust_helper_gid_attr_ndev_rcu(const struct ib_gid_attr *attr)
+{
+	return rcu_dereference(attr->ndev);
+}
+
+struct ib_udata *rust_helper_bundle_udata(struct uverbs_attr_bundle *bundle)
+{
+	return &bundle->driver_udata;
+}
+
+struct nlattr *rust_helper_nla_nest_start_noflag(struct sk_buff *message, int type)
+{
+	return nla_nest_start_noflag(message, type);
+}
+
+void rust_helper_nla_nest_end(struct sk_buff *message, struct nlattr *start)
+{
+	nla_nest_end(message, start);
+}

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Received UDP datagrams, alone or in batches.
+
+use crate::{
+    flow::{IPV4_LEN, IPV6_LEN, UDP_LEN},
+    Headers, NetDevice,
+};
+use core::{marker::PhantomData, slice};
+use kernel::prelude::*;
+use rdma_bindings as bindings;
+
+/// The datagrams of one socket buffer. All but the last have the same length.
+///
+/// # Invariants
+///
+/// `skb` is valid and unchanged for `'a`, under RCU, and has `length` bytes of
+/// UDP payload at `offset`. `segment` is not zero.
+pub struct Datagram<'a> {
+    skb: *mut bindings::sk_buff,
+    headers: Headers,
+    offset: usize,
+    length: usize,
+    segment: usize,
+    _skb: PhantomData<&'a ()>,
+}
+
+impl Datagram<'_> {
+    /// Returns the datagrams of `skb`, if it is plain UDP to `port`, of the length it claims.
+    ///
+    /// # Safety
+    ///
+    /// `skb` must be a received IP packet, with its data at its network or
+    /// transport header, that stays valid and unchanged while the result
+    /// lives. The caller must be in an RCU read section for as long.
+    pub(crate) unsafe fn new(skb: *mut bindings::sk_buff, ipv4: bool, port: u16) -> Option<Self> {
+        let header_len = if ipv4 { IPV4_LEN } else { IPV6_LEN } + UDP_LEN;
+        let mut headers = Headers {
+            bytes: [0; IPV6_LEN + UDP_LEN],
+        };
+        // SAFETY: The buffer is valid. The copy checks the end of the range,
+        // and the network header lies in the linear part.
+        let (start, total, gso_size) = unsafe {
+            let start = bindings::skb_network_offset(skb);
+            let to = headers.bytes.as_mut_ptr().cast();
+            if bindings::skb_copy_bits(skb, start, to, header_len as c_int) != 0 {
+                return None;
+            }
+            (
+                start,
+                (*skb).len as usize,
+                (*bindings::skb_shinfo(skb)).gso_size,
+            )
+        };
+        let offset = header_len.checked_add_signed(start as isize)?;
+        let length = total.checked_sub(offset)?;
+        let expected = (port, length.checked_add(UDP_LEN)?);
+        (headers.is_ipv4() == ipv4 && headers.udp_port_and_length()? == expected).then_some(Self {
+            skb,
+            headers,
+            offset,
+            length,
+            segment: if gso_size == 0 {
+                length.max(1)
+            } else {
+                gso_size.into()
+            },
+            _skb: PhantomData,
+        })
+    }
+
+    /// Returns the headers of the first datagram, with the lengths of the whole batch.
+    #[inline]
+    pub fn headers(&self) -> &Headers {
+        &self.headers
+    }
+
+    /// Returns the device that the packet arrived on.
+    #[inline]
+    pub fn device(&self) -> &NetDevice {
+        // SAFETY: A received packet has a device, which RCU keeps alive.
+        unsafe { NetDevice::from_raw(bindings::skb_dev(self.skb)) }
+    }
+
+    /// Returns the length of all datagrams together.
+    #[inline]
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    /// Returns the number of datagrams. The count that the buffer carries may be absent.
+    #[inline]
+    pub fn count(&self) -> u16 {
+        self.length.div_ceil(self.segment.max(1)).max(1) as u16
+    }
+
+    /// Returns datagram `index`, copied into `scratch` unless it can be read in place.
+    pub fn get<'b>(&'b self, index: u16, scratch: &'b mut [u8]) -> Option<&'b [u8]> {
+        let start = self.segment.checked_mul(index.into())?;
+        let length = self.length.checked_sub(start)?.min(self.segment);
+        let offset = self.offset.checked_add(start)?;
+        if let Some(bytes) = self.in_place(offset, length) {
+            return Some(bytes);
+        }
+        let copy = scratch.get_mut(..length)?;
+        // SAFETY: The buffer is valid, `copy` has `length` bytes, and the range is checked.
+        let status = unsafe {
+            bindings::skb_copy_bits(
+                self.skb,
+                offset as c_int,
+                copy.as_mut_ptr().cast(),
+                length as c_int,
+            )
+        };
+        (status == 0).then_some(copy)
+    }
+
+    fn in_place(&self, offset: usize, length: usize) -> Option<&[u8]> {
+        // SAFETY: The buffer is valid.
+        let (data, linear) = unsafe {
+            let skb = self.skb;
+            (
+                (*skb).data,
+                (*skb).len.wrapping_sub((*skb).data_len) as usize,
+            )
+        };
+        if offset.checked_add(length)? <= linear {
+            // SAFETY: The range lies in the linear part, which nobody writes now.
+            return Some(unsafe { slice::from_raw_parts(data.add(offset), length) });
+        }
+        // SAFETY: The buffer is valid.
+        if unsafe { bindings::skb_has_shared_frag(self.skb) || bindings::skb_is_zcopy(self.skb) } {
+            // User space may be changing these pages.
+            return None;
+        }
+        let mut offset = offset.checked_sub(linear)?;
+        // SAFETY: The buffer is valid, and its first `nr_frags` fragments do not change.
+        let fragments = unsafe {
+            let shared = bindings::skb_shinfo(self.skb);
+            let first = (&raw const (*shared).frags).cast::<bindings::skb_frag_t>();
+            slice::from_raw_parts(first, (*shared).nr_frags.into())
+        };
+        for fragment in fragments {
+            let size = fragment.len as usize;
+            if let Some(later) = offset.checked_sub(size) {
+                offset = later;
+                continue;
+            }
+            // SAFETY: The fragment is valid; the address is null if it is unreadable.
+            let base = unsafe { bindings::skb_frag_address_safe(fragment) }.cast::<u8>();
+            return (!base.is_null() && length <= size - offset)
+                // SAFETY: The range lies in the fragment, which nobody writes now.
+                .then(|| unsafe { slice::from_raw_parts(base.add(offset), length) });
+        }
+        None
+    }
+}

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Network devices.
+
+use core::ptr::NonNull;
+use kernel::{
+    sync::{aref::AlwaysRefCounted, rcu},
+    types::{NotThreadSafe, Opaque},
+};
+use rdma_bindings as bindings;
+
+/// A `struct net_device`.
+///
+/// Unregistering a device waits for every reference to it.
+#[repr(transparent)]
+pub struct NetDevice(Opaque<bindings::net_device>);
+
+// SAFETY: A device is tied to no thread.
+unsafe impl Send for NetDevice {}
+// SAFETY: The methods only read fields that may be read without a lock.
+unsafe impl Sync for NetDevice {}
+
+// SAFETY: `dev_hold` keeps the device alive until `dev_put`.
+unsafe impl AlwaysRefCounted for NetDevice {
+    fn inc_ref(&self) {
+        // SAFETY: The device is alive.
+        unsafe { bindings::dev_hold(self.as_raw()) };
+    }
+
+    unsafe fn dec_ref(device: NonNull<Self>) {
+        // SAFETY: The caller owns a reference.
+        unsafe { bindings::dev_put(device.as_ptr().cast()) };
+    }
+}
+
+impl NetDevice {
+    /// Borrows a device.
+    ///
+    /// # Safety
+    ///
+    /// `device` must stay alive for `'a`.
+    pub unsafe fn from_raw<'a>(device: *mut bindings::net_device) -> &'a Self {
+        // SAFETY: `Self` is transparent, and the caller guarantees the rest.
+        unsafe { &*device.cast() }
+    }
+
+    /// Returns the C pointer.
+    pub fn as_raw(&self) -> *mut bindings::net_device {
+        self.0.get()
+    }
+
+    /// Returns the device's namespace, which RCU or RTNL keeps valid.
+    pub fn raw_namespace(&self) -> *mut bindings::net {
+        // SAFETY: The device is alive.
+        unsafe { bindings::dev_net(self.as_raw()) }
+    }
+
+    /// Holds the device's namespace, unless that is being torn down.
+    pub fn namespace(&self) -> Option<Namespace> {
+        let _rcu = rcu::read_lock();
+        // SAFETY: RCU keeps the namespace valid.
+        NonNull::new(unsafe { bindings::maybe_get_net(self.raw_namespace()) }).map(Namespace)
+    }
+
+    /// Returns the interface index.
+    pub fn index(&self) -> u32 {
+        // SAFETY: The device is alive.
+        unsafe { bindings::netdev_ifindex(self.as_raw()) as u32 }
+    }
+
+    /// Returns the size of the largest IP packet.
+    pub fn mtu(&self) -> u32 {
+        // SAFETY: The device is alive.
+        unsafe { bindings::netdev_mtu(self.as_raw()) }
+    }
+
+    /// Returns whether this is a namespace's loopback device.
+    pub fn is_loopback(&self) -> bool {
+        // SAFETY: The device is alive.
+        let flags = unsafe { bindings::netdev_flags(self.as_raw()) };
+        flags & bindings::IFF_LOOPBACK != 0
+    }
+
+    /// Returns whether the administrator has set the device up.
+    pub fn is_up(&self) -> bool {
+        // SAFETY: The device is alive.
+        unsafe { bindings::netif_running(self.as_raw()) }
+    }
+
+    /// Returns whether the device is up and has a carrier.
+    pub fn has_link(&self) -> bool {
+        // SAFETY: The device is alive.
+        self.is_up() && unsafe { bindings::netif_carrier_ok(self.as_raw()) }
+    }
+
+    /// Returns the Ethernet address, if the device has one.
+    pub fn mac_address(&self) -> Option<[u8; 6]> {
+        let _rtnl = Rtnl::lock();
+        // SAFETY: The device is alive, RTNL keeps its address still, and the
+        // address is read only if it has this length.
+        unsafe {
+            (bindings::netdev_addr_len(self.as_raw()) == 6).then(|| {
+                bindings::netdev_addr(self.as_raw())
+                    .cast::<[u8; 6]>()
+                    .read()
+            })
+        }
+    }
+
+    pub(crate) fn is_registered(&self, _: &Rtnl) -> bool {
+        // SAFETY: The device is alive.
+        unsafe { bindings::netdev_is_registered(self.as_raw()) }
+    }
+}
+
+/// A reference to a network namespace.
+pub struct Namespace(NonNull<bindings::net>);
+
+impl Namespace {
+    /// Returns the C pointer.
+    pub fn as_raw(&self) -> *mut bindings::net {
+        self.0.as_ptr()
+    }
+}
+
+impl Drop for Namespace {
+    fn drop(&mut self) {
+        // SAFETY: Gives up the reference that is held.
+        unsafe { bindings::put_net(self.as_raw()) };
+    }
+}
+
+/// Holds the lock under which network devices change.
+pub(crate) struct Rtnl(NotThreadSafe);
+
+impl Rtnl {
+    pub(crate) fn lock() -> Self {
+        // SAFETY: Has no preconditions beyond being allowed to sleep.
+        unsafe { bindings::rtnl_lock() };
+        Self(NotThreadSafe)
+    }
+}
+
+impl Drop for Rtnl {
+    fn drop(&mut self) {
+        // SAFETY: This thread took the lock in `lock`.
+        unsafe { bindings::rtnl_unlock() };
+    }
+}

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! UDP for protocols that live in the kernel: whole batches in and out.
+
+mod batch;
+mod buffer_pool;
+mod datagram;
+mod device;
+mod flow;
+mod listener;
+mod multicast;
+mod notifier;
+mod route;
+mod service;
+
+pub use batch::{Batch, Sender, Slot, Totals, HEADROOM};
+pub use buffer_pool::BufferPool;
+pub use datagram::Datagram;
+pub use device::{Namespace, NetDevice};
+pub use flow::{Flow, Headers};
+pub use multicast::Membership;
+pub use notifier::{DeviceEvent, Notifier, Observer};
+pub use service::{Attachment, Receiver, Service};
+
+/// Continues Ethernet's CRC-32 over `data`, without the inversions at either end.
+#[inline]
+pub fn crc32(crc: u32, data: &[u8]) -> u32 {
+    // SAFETY: The pointer and length are those of a slice.
+    unsafe { rdma_bindings::crc32_le(crc, data.as_ptr().cast(), data.len()) }
+}

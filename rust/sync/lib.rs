@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Synchronisation and deferral for code that runs with bottom halves off.
+
+mod context;
+mod lock;
+mod percpu;
+mod rcu_cell;
+mod rwlock;
+mod table;
+mod timer;
+mod work;
+
+pub use context::BhOff;
+pub use lock::{BhGuard, BhLock};
+pub use percpu::PerCpu;
+pub use rcu_cell::RcuCell;
+pub use rwlock::BhRwLock;
+pub use table::{Owner, Ref, Reservation, Table};
+pub use timer::{now_ns, Timer};
+pub use work::{Handler, Work};
+
+/// Returns a uniformly random number in `low..=high`, or `low` if that is empty.
+pub fn random_between(low: u32, high: u32) -> u32 {
+    // SAFETY: The range is not empty, and any context may ask for randomness.
+    unsafe { rdma_bindings::get_random_u32_inclusive(low, high.max(low)) }
+}

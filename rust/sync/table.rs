@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Numbered objects that the datapath finds without a lock.
+//!
+//! A lookup yields a [`Ref`]. Dropping the [`Owner`] unpublishes the object,
+//! waits for every `Ref` and drops the value on the spot; only its memory
+//! waits for a grace period.
+
+use core::{mem::MaybeUninit, ops::Deref, ops::RangeInclusive, ptr::NonNull};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        rcu, Arc, Completion, Refcount,
+    },
+    types::Opaque,
+};
+use rdma_bindings as bindings;
+
+#[pin_data]
+#[repr(C)]
+struct Entry<T> {
+    rcu: Opaque<bindings::rust_rcu_block>,
+    /// One for the owner and one for each `Ref`.
+    users: Refcount,
+    #[pin]
+    unused: Completion,
+    /// Initialised while `users` is not zero.
+    #[pin]
+    value: Opaque<T>,
+}
+
+/// A set of objects, each under a number of its own.
+///
+/// # Invariants
+///
+/// Each entry of `array` is reserved, or points to the `Entry<T>` of a live
+/// [`Owner`].
+#[pin_data(PinnedDrop)]
+pub struct Table<T> {
+    #[pin]
+    array: Opaque<bindings::xarray>,
+    numbers: RangeInclusive<u32>,
+    capacity: u32,
+    used: Atomic<u32>,
+    next: Atomic<u32>,
+    _entries: core::marker::PhantomData<fn(T) -> T>,
+}
+
+// SAFETY: The table owns no `T`, and an xarray is tied to no thread.
+unsafe impl<T: Send + Sync> Send for Table<T> {}
+// SAFETY: The xarray locks itself, and lookups yield only shared references.
+unsafe impl<T: Send + Sync> Sync for Table<T> {}
+
+impl<T> Table<T> {
+    /// Creates a table for up to `capacity` objects, which hands out `numbers`.
+    ///
+    /// Free numbers must be easy to find: `capacity` may be at most half of them.
+    pub fn new(numbers: RangeInclusive<u32>, capacity: u32) -> Result<Arc<Self>> {
+        if capacity > numbers.end().saturating_sub(*numbers.start()) / 2 {
+            return Err(EINVAL);
+        }
+        Arc::pin_init(
+            pin_init!(Self {
+                // SAFETY: `slot` is valid for writes.
+                array <- Opaque::ffi_init(|slot| unsafe { bindings::xa_init_flags(slot, 0) }),
+                next: Atomic::new(crate::random_between(*numbers.start(), *numbers.end())),
+                numbers,
+                capacity,
+                used: Atomic::new(0),
+                _entries: core::marker::PhantomData,
+            }),
+            GFP_KERNEL,
+        )
+    }
+
+    /// Reserves `number`, which need not be one of those handed out.
+    ///
+    /// Fails with `EBUSY` if it is taken, and with `ENOMEM` if the table is full.
+    pub fn reserve(self: &Arc<Self>, number: u32) -> Result<Reservation<T>> {
+        let status = if self.used.fetch_add(1, Relaxed) < self.capacity {
+            // SAFETY: The xarray is initialised; a null entry reserves the index.
+            kernel::error::to_result(unsafe {
+                bindings::xa_insert(
+                    self.array.get(),
+                    number as usize,
+                    core::ptr::null_mut(),
+                    bindings::GFP_KERNEL,
+                )
+            })
+        } else {
+            Err(ENOMEM)
+        };
+        if let Err(error) = status {
+            self.used.fetch_sub(1, Relaxed);
+            return Err(error);
+        }
+        Ok(Reservation {
+            table: self.clone(),
+            number,
+        })
+    }
+
+    /// Reserves the next free number, in a cycle that starts at a random one.
+    pub fn reserve_next(self: &Arc<Self>) -> Result<Reservation<T>> {
+        self.reserve_any(|| {
+            // A race can only offer one number twice, and one taker then moves on.
+            let number = self.next.load(Relaxed);
+            let next = number.checked_add(1).filter(|n| self.numbers.contains(n));
+            self.next
+                .store(next.unwrap_or(*self.numbers.start()), Relaxed);
+            number
+        })
+    }
+
+    /// Reserves a free number that cannot be predicted.
+    pub fn reserve_random(self: &Arc<Self>) -> Result<Reservation<T>> {
+        self.reserve_any(|| crate::random_between(*self.numbers.start(), *self.numbers.end()))
+    }
+
+    fn reserve_any(self: &Arc<Self>, candidate: impl Fn() -> u32) -> Result<Reservation<T>> {
+        loop {
+            match self.reserve(candidate()) {
+                Err(error) if error == EBUSY => continue,
+                result => return result,
+            }
+        }
+    }
+
+    /// Finds an object. Works in any context.
+    #[inline]
+    pub fn get(&self, number: u32) -> Option<Ref<T>> {
+        let _rcu = rcu::read_lock();
+        // SAFETY: The xarray is initialised. Reserved entries read as null.
+        let entry = unsafe { bindings::xa_load(self.array.get(), number as usize) };
+        let entry = NonNull::new(entry.cast::<Entry<T>>())?;
+        // SAFETY: An entry is freed only a grace period after it left the array.
+        let users = unsafe { &(*entry.as_ptr()).users };
+        // SAFETY: `Refcount` is a transparent wrapper of `refcount_t`.
+        let entered = unsafe {
+            bindings::refcount_inc_not_zero(core::ptr::from_ref(users).cast_mut().cast())
+        };
+        // INVARIANT: The count was just raised.
+        entered.then(|| Ref(entry))
+    }
+}
+
+#[pinned_drop]
+impl<T> PinnedDrop for Table<T> {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: The xarray is initialised and has no other user.
+        unsafe { bindings::xa_destroy(self.array.get()) };
+    }
+}
+
+/// A number that is taken but leads to no object yet.
+pub struct Reservation<T> {
+    table: Arc<Table<T>>,
+    number: u32,
+}
+
+impl<T> Reservation<T> {
+    /// Returns the number.
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// Creates the object, charged to the caller's cgroup, and lets lookups find it.
+    pub fn publish<E>(self, value: impl PinInit<T, E>) -> Result<Owner<T>>
+    where
+        Error: From<E>,
+    {
+        let entry = KBox::try_pin_init::<Error>(
+            try_pin_init!(Entry {
+                rcu: Opaque::uninit(),
+                users: Refcount::new(1),
+                unused <- Completion::new(),
+                value <- Opaque::try_ffi_init(|slot| {
+                    // SAFETY: `slot` is valid for writes and stays pinned until
+                    // the owner drops the value in place.
+                    unsafe { pin_init::raw_try_init(slot, value) }.map_err(Error::from)
+                }),
+            }),
+            GFP_KERNEL_ACCOUNT,
+        )?;
+        // SAFETY: The entry is never moved; the owner frees it where it is.
+        let entry = NonNull::from(KBox::leak(unsafe { Pin::into_inner_unchecked(entry) }));
+        // SAFETY: The index is reserved, so the store needs no memory and cannot fail.
+        unsafe {
+            bindings::xa_store(
+                self.table.array.get(),
+                self.number as usize,
+                entry.as_ptr().cast(),
+                bindings::GFP_KERNEL,
+            )
+        };
+        Ok(Owner {
+            number: self.number,
+            // INVARIANT: This takes the count that `users` starts with.
+            share: MaybeUninit::new((self, Ref(entry))),
+            entry,
+        })
+    }
+}
+
+impl<T> Drop for Reservation<T> {
+    fn drop(&mut self) {
+        // SAFETY: The xarray is initialised.
+        unsafe { bindings::xa_erase(self.table.array.get(), self.number as usize) };
+        self.table.used.fetch_sub(1, Relaxed);
+    }
+}
+
+/// The owner of an object in a [`Table`].
+///
+/// Dropping it sleeps until every [`Ref`] to the object is gone.
+///
+/// # Invariants
+///
+/// `share` is initialised, and its `Ref` refers to `entry`.
+pub struct Owner<T> {
+    number: u32,
+    share: MaybeUninit<(Reservation<T>, Ref<T>)>,
+    entry: NonNull<Entry<T>>,
+}
+
+// SAFETY: The owner shares the value with other threads and drops it on its own.
+unsafe impl<T: Send + Sync> Send for Owner<T> {}
+// SAFETY: A shared owner yields only shared references.
+unsafe impl<T: Send + Sync> Sync for Owner<T> {}
+
+impl<T> Owner<T> {
+    /// Returns the number of the object.
+    pub fn number(this: &Self) -> u32 {
+        this.number
+    }
+}
+
+impl<T> Deref for Owner<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: By the type invariant.
+        &unsafe { self.share.assume_init_ref() }.1
+    }
+}
+
+impl<T> Drop for Owner<T> {
+    fn drop(&mut self) {
+        // SAFETY: Initialised by the type invariant, and not used again.
+        // This unpublishes the object and gives up the owner's count.
+        unsafe { self.share.assume_init_drop() };
+        let entry = self.entry.as_ptr();
+        // SAFETY: Only this function frees the entry. Once `unused` completes
+        // the count is zero for good, so nobody else can reach the value. The
+        // entry came from `kmalloc` and starts with its `rcu` field.
+        unsafe {
+            (*entry).unused.wait_for_completion();
+            (*entry).value.get().drop_in_place();
+            bindings::kfree_rcu(entry.cast());
+        }
+    }
+}
+
+/// A short-lived use of an object in a [`Table`]; its owner waits for it.
+///
+/// # Invariants
+///
+/// It holds one count of `users`.
+pub struct Ref<T>(NonNull<Entry<T>>);
+
+impl<T> Deref for Ref<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: The count keeps the entry allocated and its value initialised.
+        unsafe { &*(*self.0.as_ptr()).value.get() }
+    }
+}
+
+impl<T> Drop for Ref<T> {
+    #[inline]
+    fn drop(&mut self) {
+        let entry = self.0.as_ptr();
+        // SAFETY: The count keeps the entry allocated until it is given up.
+        if unsafe { &(*entry).users }.dec_and_test() {
+            // The owner may free the entry before `complete_all` returns.
+            let _rcu = rcu::read_lock();
+            // SAFETY: The owner does not start a grace period before this completes.
+            unsafe { &(*entry).unused }.complete_all();
+        }
+    }
+}
