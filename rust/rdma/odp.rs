@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! On-demand paging: user memory that is followed, not pinned.
+//!
+//! The core's `ib_umem_odp` guards its page list with a mutex, which packet
+//! reception cannot take. This uses the same facilities beneath it, an
+//! interval notifier and HMM, with a table under a spinlock. That table is
+//! sparse, so an implicit region is just one that covers every address.
+
+use crate::Span;
+use core::ptr;
+use kernel::{
+    container_of,
+    error::to_result,
+    page::{PAGE_MASK, PAGE_SIZE},
+    prelude::*,
+    rbtree::{RBTree, RBTreeNode},
+    types::Opaque,
+};
+use rdma_bindings as bindings;
+use sync::{BhOff, BhRwLock};
+
+#[cfg(not(CONFIG_INFINIBAND_ON_DEMAND_PAGING))]
+compile_error!("CONFIG_INFINIBAND_ON_DEMAND_PAGING must be enabled.");
+
+/// Pages faulted in, or forgotten, in one hold of the lock.
+const STEP: usize = 32;
+
+#[derive(Clone, Copy)]
+struct Page {
+    address: usize,
+    writable: bool,
+}
+
+/// A range of a program's address space whose pages are looked up when needed.
+///
+/// Dropping it sleeps.
+///
+/// # Invariants
+///
+/// `notifier` is registered for the `length` bytes at `start`. `present` maps
+/// user addresses of pages in that range to pages that are mapped there, until
+/// the notifier has removed them.
+#[pin_data(PinnedDrop)]
+pub struct OnDemand {
+    start: usize,
+    length: usize,
+    #[pin]
+    present: BhRwLock<RBTree<usize, Page>>,
+    #[pin]
+    notifier: Opaque<bindings::mmu_interval_notifier>,
+}
+
+// SAFETY: Any thread may remove the notifier.
+unsafe impl Send for OnDemand {}
+// SAFETY: The table has its lock, and the notifier is made for concurrent use.
+unsafe impl Sync for OnDemand {}
+
+impl OnDemand {
+    const OPS: &'static bindings::mmu_interval_notifier_ops =
+        &bindings::mmu_interval_notifier_ops {
+            invalidate: Some(Self::invalidate),
+            invalidate_start: None,
+            invalidate_finish: None,
+        };
+
+    /// Follows a range of the calling program's address space.
+    pub(crate) fn new(start: usize, length: usize) -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            present <- BhRwLock::new(RBTree::new()),
+            notifier <- Opaque::try_ffi_init(|slot| {
+                let task = current!();
+                let mm = task.mm().ok_or(EINVAL)?;
+                if length == 0 || start.checked_add(length).is_none() {
+                    return Err(EINVAL);
+                }
+                // SAFETY: `slot` is pinned, the address space is in use, and
+                // the table that the callback reaches is initialised by now.
+                to_result(unsafe {
+                    bindings::mmu_interval_notifier_insert(slot, mm.as_raw(), start, length, Self::OPS)
+                })
+            }),
+            start,
+            length,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// Only the MMU notifier may call this, with the `notifier` of a `Self`.
+    unsafe extern "C" fn invalidate(
+        notifier: *mut bindings::mmu_interval_notifier,
+        range: *const bindings::mmu_notifier_range,
+        sequence: c_ulong,
+    ) -> bool {
+        // SAFETY: By the caller's guarantee; removing the notifier waits for this call.
+        let (this, start, end) = unsafe {
+            let this = &*container_of!(Opaque::cast_from(notifier), Self, notifier);
+            (this, (*range).start & PAGE_MASK, (*range).end)
+        };
+        // Taking the lock also waits for the copies in flight.
+        let forget_some = |present: &mut RBTree<usize, Page>| {
+            // SAFETY: This is the callback, and the lock is the one that `fetch_step` takes.
+            unsafe { bindings::mmu_interval_set_seq(notifier, sequence) };
+            let mut cursor = present.cursor_lower_bound_mut(&start);
+            for _ in 0..STEP {
+                match cursor.filter(|cursor| *cursor.current().0 < end) {
+                    Some(stale) => drop(stale.remove_current()),
+                    None => return false,
+                }
+                cursor = present.cursor_lower_bound_mut(&start);
+            }
+            true
+        };
+        // SAFETY: Ranges are invalidated in process context, with interrupts on.
+        while unsafe { BhOff::with_unchecked(|bh| this.present.write(bh, forget_some)) } {}
+        true
+    }
+
+    /// Runs `f` on the bytes at `offset`, up to `limit` and the end of their page.
+    ///
+    /// Returns `None` if the page is absent, or read-only and `write` is set.
+    pub fn with_span<R>(
+        &self,
+        offset: usize,
+        limit: usize,
+        write: bool,
+        bh: &BhOff,
+        f: impl FnOnce(Span<'_>) -> R,
+    ) -> Option<R> {
+        let address = self.start.checked_add(offset)?;
+        let within = address & !PAGE_MASK;
+        let len = limit
+            .min(self.length.checked_sub(offset)?)
+            .min(PAGE_SIZE - within);
+        self.present.read(bh, |present| {
+            let page = present
+                .get(&(address & PAGE_MASK))
+                .filter(|page| page.writable || !write)?;
+            let start = ptr::with_exposed_provenance_mut(page.address.wrapping_add(within));
+            // SAFETY: The lock keeps the page mapped, with these rights, while `f` runs.
+            Some(f(unsafe { Span::new(start, len, page.writable) }))
+        })
+    }
+
+    /// Makes the pages of a range present, for writing too if `write`. Sleeps.
+    ///
+    /// Without `fault`, takes only those that the program has mapped already.
+    pub fn fetch(&self, offset: usize, length: usize, write: bool, fault: bool) -> Result {
+        if length > self.length.checked_sub(offset).ok_or(EFAULT)? {
+            return Err(EFAULT);
+        }
+        // Neither sum wraps: the whole range does not.
+        let first = self.start.wrapping_add(offset);
+        let end = first
+            .wrapping_add(length)
+            .checked_next_multiple_of(PAGE_SIZE)
+            .ok_or(EFAULT)?;
+        let flags = match (fault, write) {
+            (false, _) => 0,
+            (true, false) => bindings::HMM_PFN_REQ_FAULT,
+            (true, true) => bindings::HMM_PFN_REQ_FAULT | bindings::HMM_PFN_REQ_WRITE,
+        };
+        // SAFETY: The notifier holds its address space's structure.
+        let mm = unsafe { kernel::mm::Mm::from_raw((*self.notifier.get()).mm) };
+        let mm = mm.mmget_not_zero().ok_or(EFAULT)?;
+        let mut address = first & PAGE_MASK;
+        while address < end {
+            let next = end.min(address.saturating_add(STEP * PAGE_SIZE));
+            match self.fetch_step(&mm, address, next, flags as usize) {
+                Ok(()) => address = next,
+                Err(error) if error == EBUSY => {}
+                Err(error) => return Err(error),
+            }
+            if current!().signal_pending() && address < end {
+                return Err(EINTR);
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails with `EBUSY` if an invalidation came between.
+    fn fetch_step(
+        &self,
+        mm: &kernel::mm::MmWithUser,
+        start: usize,
+        end: usize,
+        flags: usize,
+    ) -> Result {
+        let notifier = self.notifier.get();
+        let mut entries = [0; STEP];
+        let mut range = bindings::hmm_range {
+            notifier,
+            // SAFETY: The notifier is registered.
+            notifier_seq: unsafe { bindings::mmu_interval_read_begin(notifier) },
+            start,
+            end,
+            hmm_pfns: entries.as_mut_ptr(),
+            default_flags: flags,
+            ..Default::default()
+        };
+        let mapping = mm.mmap_read_lock();
+        // SAFETY: The mmap lock is held, and there is an entry for each page.
+        to_result(unsafe { bindings::hmm_range_fault(&mut range) })?;
+        drop(mapping);
+
+        let mut nodes = KVec::with_capacity(STEP, GFP_KERNEL)?;
+        for (user, entry) in (start..end).step_by(PAGE_SIZE).zip(entries) {
+            if entry & bindings::HMM_PFN_VALID as usize != 0 {
+                let page = Page {
+                    // SAFETY: The entry is valid, and this only computes an address.
+                    address: unsafe { bindings::page_address(bindings::hmm_pfn_to_page(entry)) }
+                        .expose_provenance(),
+                    writable: entry & bindings::HMM_PFN_WRITE as usize != 0,
+                };
+                nodes.push_within_capacity(RBTreeNode::new(user, page, GFP_KERNEL_ACCOUNT)?)?;
+            }
+        }
+        BhOff::with(|bh| {
+            self.present.write(bh, |present| {
+                // SAFETY: The notifier is registered, and the callback takes this lock.
+                if unsafe { bindings::mmu_interval_read_retry(notifier, range.notifier_seq) } {
+                    return Err(EBUSY);
+                }
+                nodes
+                    .drain_all()
+                    .for_each(|node| drop(present.insert(node)));
+                Ok(())
+            })
+        })?
+    }
+}
+
+#[pinned_drop]
+impl PinnedDrop for OnDemand {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: The notifier is registered.
+        unsafe { bindings::mmu_interval_notifier_remove(self.notifier.get()) };
+    }
+}

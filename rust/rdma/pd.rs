@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Protection domains.
+
+use crate::{device::Device, object::Object, Driver};
+use kernel::prelude::*;
+use rdma_bindings as bindings;
+
+/// A protection domain. It outlives the objects created in it.
+pub trait ProtectionDomain<D: Driver>: Sized + Send + Sync {
+    /// Creates one.
+    fn new(device: &D) -> Result<Self>;
+}
+
+pub(crate) type Storage<D> = Object<bindings::ib_pd, <D as Driver>::Pd>;
+
+/// Returns the device and the driver's data of a protection domain.
+///
+/// # Safety
+///
+/// `pd` must belong to a device of `D`, and not be destroyed during `'a`.
+pub(crate) unsafe fn get<'a, D: Driver>(pd: *mut bindings::ib_pd) -> (&'a D, &'a D::Pd) {
+    // SAFETY: By the caller's guarantee.
+    unsafe { (Device::<D>::driver((*pd).device), Storage::<D>::get(pd)) }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `alloc_pd` of a device of `D`.
+pub(crate) unsafe extern "C" fn create<D: Driver>(
+    pd: *mut bindings::ib_pd,
+    _: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: The core allocated the size that the device gave it, and set the device.
+    unsafe { Storage::<D>::create(pd, || D::Pd::new(Device::<D>::driver((*pd).device))) }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `dealloc_pd` of a device of `D`.
+pub(crate) unsafe extern "C" fn destroy<D: Driver>(
+    pd: *mut bindings::ib_pd,
+    _: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: This is the last operation on the object.
+    unsafe { Storage::<D>::destroy(pd) }
+}

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work completions.
+
+use crate::{QpHandle, WorkId, PORT};
+use rdma_bindings as bindings;
+
+/// How a work request ended. The values are those of the user ABI too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+#[allow(
+    missing_docs,
+    reason = "the names are those of the InfiniBand specification"
+)]
+pub enum CompletionStatus {
+    Success = bindings::IB_WC_SUCCESS,
+    LocalLength = bindings::IB_WC_LOC_LEN_ERR,
+    LocalOperation = bindings::IB_WC_LOC_QP_OP_ERR,
+    LocalProtection = bindings::IB_WC_LOC_PROT_ERR,
+    LocalAccess = bindings::IB_WC_LOC_ACCESS_ERR,
+    Flushed = bindings::IB_WC_WR_FLUSH_ERR,
+    WindowBind = bindings::IB_WC_MW_BIND_ERR,
+    BadResponse = bindings::IB_WC_BAD_RESP_ERR,
+    RemoteInvalidRequest = bindings::IB_WC_REM_INV_REQ_ERR,
+    RemoteAccess = bindings::IB_WC_REM_ACCESS_ERR,
+    RemoteOperation = bindings::IB_WC_REM_OP_ERR,
+    RetryExceeded = bindings::IB_WC_RETRY_EXC_ERR,
+    RnrRetryExceeded = bindings::IB_WC_RNR_RETRY_EXC_ERR,
+}
+
+/// What kind of work request ended. The values are those of the user ABI too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+#[allow(
+    missing_docs,
+    reason = "the names are those of the InfiniBand specification"
+)]
+pub enum CompletionOpcode {
+    Send = bindings::IB_WC_SEND,
+    Write = bindings::IB_WC_RDMA_WRITE,
+    Read = bindings::IB_WC_RDMA_READ,
+    CompareSwap = bindings::IB_WC_COMP_SWAP,
+    FetchAdd = bindings::IB_WC_FETCH_ADD,
+    BindWindow = bindings::IB_WC_BIND_MW,
+    LocalInvalidate = bindings::IB_WC_LOCAL_INV,
+    AtomicWrite = bindings::IB_WC_ATOMIC_WRITE,
+    Flush = bindings::IB_WC_FLUSH,
+    Register = bindings::IB_WC_REG_MR,
+    Receive = bindings::IB_WC_RECV,
+    ReceiveWithWrite = bindings::IB_WC_RECV_RDMA_WITH_IMM,
+}
+
+/// The word that came with a message.
+#[derive(Clone, Copy)]
+pub enum CompletionWord {
+    /// None.
+    None,
+    /// Immediate data, in host order.
+    Immediate(u32),
+    /// A key that the sender invalidated.
+    Invalidated(u32),
+}
+
+/// How a datagram arrived; its network header starts the receive buffer.
+#[derive(Clone, Copy)]
+pub struct DatagramOrigin {
+    /// The header is IPv4, not IPv6.
+    pub ipv4: bool,
+    /// The VLAN that it arrived on.
+    pub vlan: Option<u16>,
+}
+
+/// The outcome of a work request.
+#[derive(Clone, Copy)]
+pub struct Completion {
+    /// How it ended.
+    pub status: CompletionStatus,
+    /// What it was.
+    pub opcode: CompletionOpcode,
+    /// The bytes transferred.
+    pub length: u32,
+    /// The word that came with a received message.
+    pub word: CompletionWord,
+    /// The queue pair that sent a received message.
+    pub source_qp: u32,
+    /// Set for a received datagram.
+    pub origin: Option<DatagramOrigin>,
+}
+
+/// A completion for a kernel consumer, which gets its buffers back with it.
+///
+/// It names its queue pair by address: a driver must discard those still
+/// queued when the queue pair is dropped.
+pub struct KernelCompletion {
+    id: WorkId,
+    qp: usize,
+    completion: Completion,
+}
+
+impl KernelCompletion {
+    /// Completes the work request `id` of `qp`.
+    #[inline]
+    pub fn new(id: WorkId, qp: &QpHandle, completion: Completion) -> Self {
+        Self {
+            id,
+            qp: qp.as_raw().expose_provenance(),
+            completion,
+        }
+    }
+
+    /// Returns whether the completion is one of `qp`.
+    pub fn belongs_to(&self, qp: &QpHandle) -> bool {
+        self.qp == qp.as_raw().addr()
+    }
+
+    pub(crate) fn into_raw(self) -> bindings::ib_wc {
+        let completion = self.completion;
+        let mut wc = bindings::ib_wc {
+            status: completion.status as u32,
+            opcode: completion.opcode as u32,
+            byte_len: completion.length,
+            qp: core::ptr::with_exposed_provenance_mut(self.qp),
+            src_qp: completion.source_qp,
+            port_num: PORT,
+            ..Default::default()
+        };
+        wc.__bindgen_anon_1.wr_id = self.id.into_raw();
+        let mut flags = 0;
+        match completion.word {
+            CompletionWord::None => {}
+            CompletionWord::Immediate(data) => {
+                flags |= bindings::IB_WC_WITH_IMM;
+                wc.ex.imm_data = data.to_be();
+            }
+            CompletionWord::Invalidated(key) => {
+                flags |= bindings::IB_WC_WITH_INVALIDATE;
+                wc.ex.invalidate_rkey = key;
+            }
+        }
+        if let Some(origin) = completion.origin {
+            flags |= bindings::IB_WC_GRH | bindings::IB_WC_WITH_NETWORK_HDR_TYPE;
+            wc.network_hdr_type = match origin.ipv4 {
+                true => bindings::RDMA_NETWORK_IPV4,
+                false => bindings::RDMA_NETWORK_IPV6,
+            } as u8;
+            if let Some(vlan) = origin.vlan {
+                flags |= bindings::IB_WC_WITH_VLAN;
+                wc.vlan_id = vlan;
+            }
+        }
+        wc.wc_flags = flags as i32;
+        wc
+    }
+}

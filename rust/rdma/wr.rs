@@ -1,0 +1,355 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work requests.
+
+use crate::{ah, mr, AccessFlags, Driver, Span};
+use core::slice;
+use kernel::{impl_flags, prelude::*};
+use rdma_bindings as bindings;
+
+/// What a send request asks for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[allow(
+    missing_docs,
+    reason = "the names are those of the InfiniBand specification"
+)]
+pub enum Opcode {
+    Write,
+    WriteWithImmediate,
+    Send,
+    SendWithImmediate,
+    SendWithInvalidate,
+    Read,
+    CompareSwap,
+    FetchAdd,
+    AtomicWrite,
+    Flush,
+    LocalInvalidate,
+    BindWindow,
+    Register,
+}
+
+impl Opcode {
+    /// Decodes the number that both the kernel and the user ABI use.
+    #[inline]
+    pub fn from_raw(opcode: u32) -> Option<Self> {
+        Some(match opcode {
+            bindings::IB_WR_RDMA_WRITE => Self::Write,
+            bindings::IB_WR_RDMA_WRITE_WITH_IMM => Self::WriteWithImmediate,
+            bindings::IB_WR_SEND => Self::Send,
+            bindings::IB_WR_SEND_WITH_IMM => Self::SendWithImmediate,
+            bindings::IB_WR_SEND_WITH_INV => Self::SendWithInvalidate,
+            bindings::IB_WR_RDMA_READ => Self::Read,
+            bindings::IB_WR_ATOMIC_CMP_AND_SWP => Self::CompareSwap,
+            bindings::IB_WR_ATOMIC_FETCH_AND_ADD => Self::FetchAdd,
+            bindings::IB_WR_ATOMIC_WRITE => Self::AtomicWrite,
+            bindings::IB_WR_FLUSH => Self::Flush,
+            bindings::IB_WR_LOCAL_INV => Self::LocalInvalidate,
+            bindings::IB_WR_BIND_MW => Self::BindWindow,
+            bindings::IB_WR_REG_MR => Self::Register,
+            _ => return None,
+        })
+    }
+
+    /// Returns whether the request's buffers hold data to send, which may then be inline.
+    #[inline]
+    pub fn sends_data(self) -> bool {
+        use Opcode::*;
+        matches!(
+            self,
+            Write | WriteWithImmediate | Send | SendWithImmediate | SendWithInvalidate
+        )
+    }
+}
+
+impl_flags!(
+    /// The flags of a send request.
+    #[derive(Clone, Copy, Default, PartialEq, Eq)]
+    pub struct SendFlags(u32);
+
+    /// A flag of a send request.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub enum SendFlag {
+        /// Waits for earlier READs and atomics.
+        Fence = bindings::IB_SEND_FENCE as u32,
+        /// Asks for a completion on success.
+        Signaled = bindings::IB_SEND_SIGNALED as u32,
+        /// Asks the receiver for a solicited event.
+        Solicited = bindings::IB_SEND_SOLICITED as u32,
+        /// The data is copied when the request is posted.
+        Inline = bindings::IB_SEND_INLINE as u32,
+    }
+);
+
+impl SendFlags {
+    /// Decodes the bits that both the kernel and the user ABI use, ignoring unknown ones.
+    #[inline]
+    pub fn from_raw(flags: u32) -> Self {
+        Self(flags & Self::all_bits())
+    }
+}
+
+/// The operands of a send request. Those that its opcode does not use mean nothing.
+#[derive(Clone, Copy)]
+pub struct SendWork {
+    /// What to do.
+    pub opcode: Opcode,
+    /// How to do it.
+    pub flags: SendFlags,
+    /// Immediate data in network order, or a key to invalidate.
+    pub word: u32,
+    /// The peer's key.
+    pub remote_key: u32,
+    /// The address under that key.
+    pub remote_address: u64,
+    /// What an atomic compares with, or adds.
+    pub compare_add: u64,
+    /// What compare-and-swap stores.
+    pub swap: u64,
+    /// The queue pair that a datagram goes to.
+    pub dest_qp: u32,
+    /// The queue key of a datagram.
+    pub qkey: u32,
+}
+
+impl SendWork {
+    /// Returns a request with all operands zero.
+    #[inline]
+    pub fn new(opcode: Opcode, flags: SendFlags, word: u32) -> Self {
+        Self {
+            opcode,
+            flags,
+            word,
+            remote_key: 0,
+            remote_address: 0,
+            compare_add: 0,
+            swap: 0,
+            dest_qp: 0,
+            qkey: 0,
+        }
+    }
+}
+
+/// A range of addresses under a local key.
+#[derive(Clone, Copy, Default)]
+pub struct Segment {
+    /// The first address.
+    pub address: u64,
+    /// The number of bytes.
+    pub length: u32,
+    /// The key.
+    pub key: u32,
+}
+
+impl From<&bindings::ib_sge> for Segment {
+    fn from(sge: &bindings::ib_sge) -> Self {
+        Self {
+            address: sge.addr,
+            length: sge.length,
+            key: sge.lkey,
+        }
+    }
+}
+
+/// One buffer of a work request.
+#[derive(Clone, Copy)]
+pub enum Buffer<'a> {
+    /// Memory that needs no key.
+    Direct(Span<'a>),
+    /// Memory that the driver must look up, and check.
+    Keyed(Segment),
+}
+
+impl Buffer<'_> {
+    /// Returns the number of bytes.
+    #[inline]
+    pub fn length(&self) -> u32 {
+        match self {
+            Self::Direct(span) => span.len() as u32,
+            Self::Keyed(segment) => segment.length,
+        }
+    }
+}
+
+/// The identifier and the buffers of a kernel consumer's work request.
+///
+/// All that can be done with it is to push it into a [`crate::Producer`].
+///
+/// # Invariants
+///
+/// The consumer lends the memory of each entry of `list` that has
+/// [`crate::LOCAL_DMA_KEY`], for writing too if `writable`, until it sees the
+/// completion of this or a later request of the queue, or destroys the queue.
+/// If `inline`, it lends the memory of every entry, but only for `'a`.
+pub struct PostedWork<'a> {
+    pub(crate) id: u64,
+    pub(crate) list: &'a [bindings::ib_sge],
+    pub(crate) writable: bool,
+    pub(crate) inline: bool,
+}
+
+/// # Safety
+///
+/// `list` must have `count` entries during `'a`, if that is positive.
+unsafe fn sge_list<'a>(
+    list: *const bindings::ib_sge,
+    count: c_int,
+) -> Result<&'a [bindings::ib_sge]> {
+    Ok(match usize::try_from(count)? {
+        0 => &[],
+        // SAFETY: By the caller's guarantee.
+        count => unsafe { slice::from_raw_parts(list, count) },
+    })
+}
+
+impl PostedWork<'_> {
+    /// Returns the length of all buffers together.
+    pub fn length(&self) -> u64 {
+        self.list
+            .iter()
+            .fold(0, |sum, sge| sum.saturating_add(sge.length.into()))
+    }
+}
+
+/// The operands of a fast registration.
+pub struct FastRegistration<'a, D: Driver> {
+    /// The region, whose mapped pages are to be registered.
+    pub region: &'a D::Mr,
+    /// Its new key.
+    pub key: u32,
+    /// Its new rights.
+    pub access: AccessFlags,
+    /// The address of its first byte under the new key.
+    pub iova: u64,
+    /// Its new length.
+    pub length: u64,
+}
+
+/// A send request of a kernel consumer.
+pub struct PostedSend<'a, D: Driver> {
+    /// The operands.
+    pub operands: SendWork,
+    /// Where a datagram goes.
+    pub address: Option<&'a D::Ah>,
+    /// What a [`Opcode::Register`] registers.
+    pub registration: Option<FastRegistration<'a, D>>,
+    /// The identifier and the buffers.
+    pub work: PostedWork<'a>,
+}
+
+impl<D: Driver> PostedSend<'_, D> {
+    /// # Safety
+    ///
+    /// `wr` must be a request that a kernel consumer is posting to a queue pair
+    /// of `D`, and the result must not outlive the call. `datagram` must say
+    /// whether that is a datagram queue pair.
+    pub(crate) unsafe fn from_raw(wr: *const bindings::ib_send_wr, datagram: bool) -> Result<Self> {
+        // SAFETY: By the caller's guarantee; both unions hold plain integers.
+        let (raw, id, word) = unsafe { (&*wr, (*wr).__bindgen_anon_1.wr_id, (*wr).ex.imm_data) };
+        let opcode = Opcode::from_raw(raw.opcode).ok_or(EINVAL)?;
+        let mut operands = SendWork::new(opcode, SendFlags::from_raw(raw.send_flags as u32), word);
+        let (mut address, mut registration, mut count) = (None, None, raw.num_sge);
+        // SAFETY: The opcode and the kind of queue pair say which structure the
+        // request is part of. The objects that it names are the device's, and
+        // are alive while it is posted.
+        unsafe {
+            match opcode {
+                Opcode::Send | Opcode::SendWithImmediate if datagram => {
+                    let wr = &*wr.cast::<bindings::ib_ud_wr>();
+                    (operands.dest_qp, operands.qkey) = (wr.remote_qpn, wr.remote_qkey);
+                    address = (!wr.ah.is_null()).then(|| ah::Storage::<D>::get(wr.ah));
+                }
+                Opcode::Send | Opcode::SendWithImmediate | Opcode::SendWithInvalidate => {}
+                Opcode::Write | Opcode::WriteWithImmediate | Opcode::Read => {
+                    let wr = &*wr.cast::<bindings::ib_rdma_wr>();
+                    (operands.remote_key, operands.remote_address) = (wr.rkey, wr.remote_addr);
+                }
+                Opcode::CompareSwap | Opcode::FetchAdd => {
+                    let wr = &*wr.cast::<bindings::ib_atomic_wr>();
+                    (operands.remote_key, operands.remote_address) = (wr.rkey, wr.remote_addr);
+                    (operands.compare_add, operands.swap) = (wr.compare_add, wr.swap);
+                }
+                // Consumers leave the buffer list of these two uninitialised.
+                Opcode::LocalInvalidate => count = 0,
+                Opcode::Register => {
+                    let wr = &*wr.cast::<bindings::ib_reg_wr>();
+                    count = 0;
+                    registration = Some(FastRegistration {
+                        region: mr::get::<D>(wr.mr)?,
+                        key: wr.key,
+                        access: AccessFlags::from_raw(wr.access as u32),
+                        iova: (*wr.mr).iova,
+                        length: (*wr.mr).length,
+                    });
+                }
+                // The kernel has no structure for their operands.
+                Opcode::AtomicWrite | Opcode::Flush | Opcode::BindWindow => return Err(EINVAL),
+            }
+        }
+        Ok(Self {
+            operands,
+            address,
+            registration,
+            // INVARIANT: This is what posting a request means.
+            work: PostedWork {
+                id,
+                // SAFETY: The consumer lends its list while it posts.
+                list: unsafe { sge_list(raw.sg_list, count) }?,
+                writable: !opcode.sends_data(),
+                inline: opcode.sends_data() && operands.flags.contains(SendFlag::Inline),
+            },
+        })
+    }
+}
+
+/// Calls `post` for each request of a list, and points `bad` at the first that fails.
+///
+/// # Safety
+///
+/// `first` must be null or start a list whose links `next` reads, and `bad` be valid for writes.
+pub(crate) unsafe fn post_each<W>(
+    first: *const W,
+    bad: *mut *const W,
+    next: impl Fn(&W) -> *mut W,
+    mut post: impl FnMut(*const W) -> Result,
+) -> Result {
+    let mut wr = first;
+    // SAFETY: By the caller's guarantee.
+    while let Some(request) = unsafe { wr.as_ref() } {
+        // Once it is posted, the request may complete and be freed.
+        let following = next(request);
+        // SAFETY: By the caller's guarantee.
+        post(wr).inspect_err(|_| unsafe { bad.write(wr) })?;
+        wr = following;
+    }
+    Ok(())
+}
+
+/// Calls `post` for each receive of a list.
+///
+/// # Safety
+///
+/// `first` and `bad` must be what a kernel consumer passed to a verb that posts receives.
+pub(crate) unsafe fn post_receives(
+    first: *const bindings::ib_recv_wr,
+    bad: *mut *const bindings::ib_recv_wr,
+    post: impl Fn(PostedWork<'_>) -> Result,
+) -> Result {
+    // SAFETY: By the caller's guarantee.
+    unsafe {
+        post_each(
+            first,
+            bad,
+            |wr| wr.next,
+            |wr| {
+                // INVARIANT: This is what posting a receive means.
+                post(PostedWork {
+                    id: (*wr).__bindgen_anon_1.wr_id,
+                    list: sge_list((*wr).sg_list, (*wr).num_sge)?,
+                    writable: true,
+                    inline: false,
+                })
+            },
+        )
+    }
+}
