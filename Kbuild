@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# Each Rust crate is one object of the module.
+
+obj-m := rdma_rxe.o
+
+bindings := rust/bindings/lib
+sync     := rust/sync/lib
+net      := rust/net/lib
+rdma     := rust/rdma/lib
+roce     := rust/roce/lib
+driver   := drivers/infiniband/sw/ferroce/ferroce
+helpers  := $(addprefix rust/helpers/,net rdma sync)
+
+rdma_rxe-y := $(addsuffix .o,$(driver) $(roce) $(rdma) $(net) $(sync) $(bindings) \
+	$(helpers) rust/helpers/ops rust/helpers/modinfo)
+
+# Only Rust calls the helpers, so they have no prototypes.
+$(foreach h,$(helpers),$(eval CFLAGS_REMOVE_$(h).o := -Wmissing-prototypes -Wmissing-declarations))
+
+metadata := $(abspath $(obj))/rust
+
+# $(call crate,object,crate name,names of the crates it uses)
+define crate
+RUSTFLAGS_$(1).o += --crate-name $(2) --emit=metadata=$(metadata)/lib$(2).rmeta \
+	-L dependency=$(metadata) $(foreach c,$(3),--extern $(c)=$(metadata)/lib$(c).rmeta)
+$(obj)/$(1).o: $(foreach c,$(3),$(obj)/$($(c:rdma_bindings=bindings)).o)
+clean-files += rust/lib$(2).rmeta
+endef
+
+$(eval $(call crate,$(bindings),rdma_bindings,))
+$(eval $(call crate,$(sync),sync,rdma_bindings))
+$(eval $(call crate,$(net),net,rdma_bindings sync))
+$(eval $(call crate,$(rdma),rdma,rdma_bindings sync net))
+$(eval $(call crate,$(roce),roce,))
+$(eval $(call crate,$(driver),ferroce,sync net rdma roce))
+
+# Kbuild already passes the attribute that the crate needs under cargo.
+RUSTFLAGS_$(roce).o += -Aunused_attributes
+
+generated := rust/bindings/generated.rs
+targets += $(generated)
+export RDMA_BINDINGS := $(abspath $(obj))/$(generated)
+
+# libclang gets the flags that decide what the headers declare and how it is
+# laid out; GCC's code generation flags would only be rejected.
+bindgen_target_x86   := x86_64-linux-gnu
+bindgen_target_arm64 := aarch64-linux-gnu
+bindgen_c_flags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) \
+	-include $(srctree)/include/linux/compiler_types.h \
+	$(filter -D% -U% -std=% -funsigned-char -fshort-wchar -fms-% -frandomize-layout%, \
+		$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS)) \
+	-DMODULE -D__BINDGEN__ -DKBUILD_MODNAME='"rdma_rxe"' -fno-builtin -w \
+	--target=$(bindgen_target_$(SRCARCH))
+
+quiet_cmd_rdma_bindgen = BINDGEN $@
+      cmd_rdma_bindgen = \
+	$(BINDGEN) $< $(shell grep -Ev '^$(pound)|^$$' $(src)/rust/bindings/bindgen_parameters) \
+		--rust-target 1.85 --use-core --with-derive-default --ctypes-prefix ffi \
+		--no-debug '.*' -o $@ -- $(bindgen_c_flags); \
+	sed -Ei -e 's/pub const RUST_CONST_HELPER_/pub const /' \
+		-e 's/pub fn rust_helper_(\w*)/$(pound)[link_name="rust_helper_\1"] pub fn \1/' $@
+
+$(obj)/$(generated): $(src)/rust/bindings/bindings.h $(src)/rust/bindings/bindgen_parameters FORCE
+	$(call if_changed_dep,rdma_bindgen)
+
+$(obj)/$(bindings).o: $(obj)/$(generated)

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work requests as a program writes them.
+
+use super::{field, get_u32, get_u64};
+use crate::{
+    memory::Binding,
+    queues::{Destination, Operands, SendEntry, SendRules},
+};
+use core::mem::offset_of;
+use kernel::prelude::*;
+use rdma::{uapi::*, AccessFlags, Opcode, Segment, SendFlag, SendFlags, SendWork, Span};
+use roce::{Flush, LocalOperation, Operation, RemoteAddress, Status};
+
+pub(crate) const SEND_HEADER: usize = size_of::<rxe_send_wqe>();
+pub(crate) const RECEIVE_HEADER: usize = size_of::<rxe_recv_wqe>();
+pub(crate) const SEGMENT: usize = size_of::<rxe_sge>();
+
+macro_rules! at {
+    ($($field:tt)+) => {
+        offset_of!(rxe_send_wqe, wr.$($field)+)
+    };
+}
+
+/// Where the data of a program's send request is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Data {
+    Segments,
+    /// This many bytes, behind the header.
+    Inline(u32),
+}
+
+/// Copies `count` segments from `offset`; returns the sum of their lengths.
+fn read_segments(
+    slot: Span<'_>,
+    offset: usize,
+    count: u32,
+    limit: u32,
+    segments: &mut KVec<Segment>,
+) -> Result<u64, Status> {
+    if count > limit {
+        return Err(Status::LocalOperation);
+    }
+    (0..count as usize).try_fold(0u64, |sum, index| {
+        let at = offset.wrapping_add(index.wrapping_mul(SEGMENT));
+        let raw = slot.read::<SEGMENT>(at).ok_or(Status::LocalOperation)?;
+        let segment = Segment {
+            address: get_u64(&raw, offset_of!(rxe_sge, addr)),
+            length: get_u32(&raw, offset_of!(rxe_sge, length)),
+            key: get_u32(&raw, offset_of!(rxe_sge, lkey)),
+        };
+        segments
+            .push_within_capacity(segment)
+            .map_err(|_| Status::LocalOperation)?;
+        Ok(sum.saturating_add(segment.length.into()))
+    })
+}
+
+/// Takes a snapshot of a receive; returns its identifier and its capacity.
+pub(crate) fn read_receive(
+    slot: Span<'_>,
+    limit: u32,
+    segments: &mut KVec<Segment>,
+) -> (u64, Result<u64, Status>) {
+    let header = slot.read(0).unwrap_or([0; RECEIVE_HEADER]);
+    let count = get_u32(&header, offset_of!(rxe_recv_wqe, dma.num_sge));
+    segments.clear();
+    let capacity = read_segments(slot, RECEIVE_HEADER, count, limit, segments);
+    (get_u64(&header, offset_of!(rxe_recv_wqe, wr_id)), capacity)
+}
+
+/// Takes a snapshot of a send request. One that is malformed becomes [`Operation::Invalid`].
+pub(crate) fn read_send(
+    slot: Span<'_>,
+    rules: &SendRules,
+    segments: &mut KVec<Segment>,
+) -> (SendEntry, Data) {
+    let header = slot.read(0).unwrap_or([0; SEND_HEADER]);
+    segments.clear();
+    let (mut send, data) = decode_send(&header, slot, rules, segments)
+        .unwrap_or_else(|status| (SendEntry::invalid(status), Data::Segments));
+    send.request.id = get_u64(&header, at!(wr_id));
+    (send, data)
+}
+
+fn decode_send(
+    header: &[u8; SEND_HEADER],
+    slot: Span<'_>,
+    rules: &SendRules,
+    segments: &mut KVec<Segment>,
+) -> Result<(SendEntry, Data), Status> {
+    let opcode = Opcode::from_raw(get_u32(header, at!(opcode))).ok_or(Status::LocalOperation)?;
+    let flags = SendFlags::from_raw(get_u32(header, at!(send_flags)));
+    let mut work = SendWork::new(opcode, flags, get_u32(header, at!(ex)));
+    let remote = |key, address| RemoteAddress {
+        key: get_u32(header, key),
+        address: get_u64(header, address),
+    };
+    let rdma = remote(at!(wr.rdma.rkey), at!(wr.rdma.remote_addr));
+    let without_data = |operation, length, operands| {
+        Ok((
+            rules.build(&work, operation, length, operands)?,
+            Data::Segments,
+        ))
+    };
+
+    let mut operands = Operands::None;
+    match opcode {
+        // Its operand is a kernel pointer.
+        Opcode::Register => return Err(Status::LocalOperation),
+        Opcode::LocalInvalidate => {
+            return Ok((rules.translate(&work, 0, operands)?, Data::Segments))
+        }
+        Opcode::BindWindow => {
+            return without_data(Operation::Local(LocalOperation::Bind), 0, binding(header));
+        }
+        Opcode::AtomicWrite => {
+            let value = slot.read(SEND_HEADER).ok_or(Status::LocalOperation)?;
+            return without_data(
+                Operation::AtomicWrite(rdma, value),
+                value.len() as u64,
+                operands,
+            );
+        }
+        Opcode::Flush => {
+            let at = remote(at!(wr.flush.rkey), at!(wr.flush.remote_addr));
+            let length = get_u32(header, at!(wr.flush.length));
+            return without_data(
+                Operation::Flush(at, flush(header)?),
+                length.into(),
+                operands,
+            );
+        }
+        Opcode::CompareSwap | Opcode::FetchAdd => {
+            work.remote_key = get_u32(header, at!(wr.atomic.rkey));
+            work.remote_address = get_u64(header, at!(wr.atomic.remote_addr));
+            work.compare_add = get_u64(header, at!(wr.atomic.compare_add));
+            work.swap = get_u64(header, at!(wr.atomic.swap));
+        }
+        _ if rules.is_datagram() => {
+            work.dest_qp = get_u32(header, at!(wr.ud.remote_qpn));
+            work.qkey = get_u32(header, at!(wr.ud.remote_qkey));
+            operands = Operands::Destination(destination(header));
+        }
+        _ => (work.remote_key, work.remote_address) = (rdma.key, rdma.address),
+    }
+
+    let (length, data) = if flags.contains(SendFlag::Inline) {
+        let length = get_u32(header, offset_of!(rxe_send_wqe, dma.length));
+        if !opcode.sends_data() || length > rules.max_inline {
+            return Err(Status::LocalOperation);
+        }
+        (length.into(), Data::Inline(length))
+    } else {
+        // The provider's own sum of the lengths is not always right.
+        let count = get_u32(header, offset_of!(rxe_send_wqe, dma.num_sge));
+        (
+            read_segments(slot, SEND_HEADER, count, rules.max_segments, segments)?,
+            Data::Segments,
+        )
+    };
+    Ok((rules.translate(&work, length, operands)?, data))
+}
+
+fn destination(header: &[u8]) -> Destination {
+    match get_u32(header, at!(wr.ud.ah_num)) {
+        0 => {
+            let byte = |offset| u8::from_ne_bytes(field(header, offset));
+            Destination::Embedded {
+                source_index: byte(at!(wr.ud.av.grh.sgid_index)),
+                address: field::<16>(header, at!(wr.ud.av.grh.dgid)).into(),
+                flow_label: get_u32(header, at!(wr.ud.av.grh.flow_label)),
+                hop_limit: byte(at!(wr.ud.av.grh.hop_limit)),
+                traffic_class: byte(at!(wr.ud.av.grh.traffic_class)),
+            }
+        }
+        number => Destination::Handle(number),
+    }
+}
+
+fn binding(header: &[u8]) -> Operands {
+    Operands::Bind {
+        window: get_u32(header, at!(wr.mw.mw_rkey)),
+        binding: Binding {
+            key: get_u32(header, at!(wr.mw.rkey)),
+            region: get_u32(header, at!(wr.mw.mr_lkey)),
+            address: get_u64(header, at!(wr.mw.addr)),
+            length: get_u64(header, at!(wr.mw.length)),
+            access: AccessFlags::from_raw(get_u32(header, at!(wr.mw.access))),
+        },
+    }
+}
+
+fn flush(header: &[u8]) -> Result<Flush, Status> {
+    let byte = |offset| u32::from(u8::from_ne_bytes(field(header, offset)));
+    let (placement, level) = (byte(at!(wr.flush.type_)), byte(at!(wr.flush.level)));
+    if placement & !(IB_FLUSH_GLOBAL | IB_FLUSH_PERSISTENT) != 0
+        || ![IB_FLUSH_RANGE, IB_FLUSH_MR].contains(&level)
+    {
+        return Err(Status::LocalOperation);
+    }
+    Ok(Flush {
+        global: placement & IB_FLUSH_GLOBAL != 0,
+        persistent: placement & IB_FLUSH_PERSISTENT != 0,
+        whole_region: level == IB_FLUSH_MR,
+    })
+}

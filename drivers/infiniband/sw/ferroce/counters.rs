@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The counters of a port: the driver's, then the transport's, then its drop reasons.
+
+use kernel::{
+    prelude::*,
+    sync::atomic::{Atomic, Relaxed},
+};
+use roce::DropReason;
+use sync::{BhOff, PerCpu};
+
+/// What the driver counts itself.
+#[derive(Clone, Copy)]
+pub(crate) enum Counter {
+    SentPackets,
+    SentBytes,
+    SentBatches,
+    ReceivedPackets,
+    ReceivedBytes,
+    ReceivedBatches,
+    SendErrors,
+    LinkDowned,
+    PageFaults,
+    CqOverflows,
+    DropNoQp,
+    DropWrongSource,
+    DropWrongDestination,
+    DropBacklogFull,
+}
+
+const NAMES: [&CStr; Counter::DropBacklogFull as usize + 1] = [
+    c"sent_pkts",
+    c"sent_bytes",
+    c"sent_batches",
+    c"rcvd_pkts",
+    c"rcvd_bytes",
+    c"rcvd_batches",
+    c"send_err",
+    c"link_downed",
+    c"page_faults",
+    c"cq_overflows",
+    c"drop_no_qp",
+    c"drop_wrong_source",
+    c"drop_wrong_destination",
+    c"drop_backlog_full",
+];
+
+const FIRST_TRANSPORT: usize = NAMES.len();
+const FIRST_DROP: usize = FIRST_TRANSPORT + roce::Counter::ALL.len();
+const COUNT: usize = FIRST_DROP + DropReason::ALL.len();
+
+/// The place of a counter among all of them.
+#[derive(Clone, Copy)]
+pub(crate) struct Index(pub(crate) usize);
+
+impl From<Counter> for Index {
+    fn from(counter: Counter) -> Self {
+        Self(counter as usize)
+    }
+}
+
+impl From<roce::Counter> for Index {
+    fn from(counter: roce::Counter) -> Self {
+        Self(FIRST_TRANSPORT.wrapping_add(counter as usize))
+    }
+}
+
+impl From<DropReason> for Index {
+    fn from(reason: DropReason) -> Self {
+        Self(FIRST_DROP.wrapping_add(reason as usize))
+    }
+}
+
+/// The part of each counter that one CPU has counted.
+pub(crate) struct Tally([Atomic<u64>; COUNT]);
+
+impl Tally {
+    #[inline]
+    pub(crate) fn add(&self, counter: impl Into<Index>, amount: u64) {
+        if let Some(value) = self.0.get(counter.into().0).filter(|_| amount != 0) {
+            value.add(amount, Relaxed);
+        }
+    }
+}
+
+pub(crate) struct Counters(PerCpu<Tally>);
+
+impl Counters {
+    pub(crate) fn new() -> Result<Self> {
+        PerCpu::new(|| Tally([const { Atomic::new(0) }; COUNT])).map(Self)
+    }
+
+    pub(crate) fn names() -> impl Iterator<Item = &'static CStr> {
+        let transport = roce::Counter::ALL.map(roce::Counter::name);
+        let drops = DropReason::ALL.map(DropReason::name);
+        Iterator::chain(Iterator::chain(NAMES.into_iter(), transport), drops)
+    }
+
+    #[inline]
+    pub(crate) fn local(&self, bh: &BhOff) -> &Tally {
+        self.0.local(bh)
+    }
+
+    pub(crate) fn total(&self, counter: impl Into<Index>) -> u64 {
+        let Index(index) = counter.into();
+        let values = self.0.iter().filter_map(|tally| tally.0.get(index));
+        values.fold(0, |sum, value| sum.wrapping_add(value.load(Relaxed)))
+    }
+}

@@ -1,0 +1,369 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The queues and memory of a queue pair, as the transport uses them.
+
+use super::{
+    parked::Held,
+    payload::{Outgoing, Payload},
+    qp::Queues,
+    Qp,
+};
+use crate::{
+    counters::{Counter, Tally},
+    memory::{Accessor, Buffers, Key, Need},
+    queues::{CompletionQueue, Id, Operands},
+};
+use core::cell::Cell;
+use kernel::sync::{
+    atomic::{Full, Release},
+    barrier::smp_mb,
+};
+use rdma::{
+    Access, Completion, CompletionOpcode, CompletionStatus, CompletionWord, DatagramOrigin, QpEvent,
+};
+use roce::{
+    wire::Packet, Atomic, Attachment, Burst, Event, Fault, Flush, LocalOperation, Operation, Psn,
+    Received, RemoteAddress, Request, Side, Source, Status, Target,
+};
+use sync::BhOff;
+
+pub(crate) struct Host<'a> {
+    pub(super) qp: &'a Qp,
+    pub(super) queues: &'a mut Queues,
+    pub(super) memory: Accessor<'a>,
+    pub(super) tally: &'a Tally,
+    pub(super) bh: &'a BhOff,
+    /// How the datagram in the claimed receive arrived.
+    pub(super) origin: Option<DatagramOrigin>,
+    /// A completion was lost.
+    pub(super) overflowed: bool,
+}
+
+impl Host<'_> {
+    fn need(&self, right: Option<Access>) -> Need {
+        Need {
+            pd: self.qp.pd,
+            right,
+        }
+    }
+
+    /// Finds the payload of `burst`.
+    ///
+    /// A request's buffers are all checked before its first byte leaves, so that
+    /// a bad one changes nothing at the peer.
+    #[inline]
+    pub(super) fn outgoing(&mut self, burst: &Burst) -> Result<Outgoing<'_>, Fault> {
+        let length = burst.packet.payload_len();
+        let mut need = self.need(None);
+        let (buffers, offset) = match burst.source {
+            Source::None => (Buffers::Segments(&[]), 0),
+            Source::Remote(at) => {
+                need.right = Some(Access::RemoteRead);
+                (Buffers::remote(at, length), 0)
+            }
+            Source::Request { position, offset } => {
+                let (_, buffers) = self.queues.send.get(position).ok_or(Fault::Length)?;
+                if offset == 0 {
+                    self.memory.check_all(buffers, need)?;
+                }
+                (buffers, offset)
+            }
+        };
+        Ok(Outgoing {
+            memory: &self.memory,
+            buffers,
+            need,
+            offset: offset as usize,
+            length: length as usize,
+            failed: Cell::new(None),
+        })
+    }
+
+    fn complete(
+        &mut self,
+        cq: &CompletionQueue,
+        id: Option<Id>,
+        completion: &Completion,
+        solicited: bool,
+    ) {
+        let qp = (self.qp.number, &self.qp.outlets.handle);
+        if id.is_some_and(|id| !cq.push(id, qp, completion, solicited, self.bh)) {
+            self.tally.add(Counter::CqOverflows, 1);
+            self.overflowed = true;
+        }
+    }
+
+    /// Runs `f` on the aligned word that a peer named.
+    fn with_word(
+        &self,
+        at: RemoteAddress,
+        right: Access,
+        mut f: impl FnMut(&kernel::sync::atomic::Atomic<u64>),
+    ) -> Result<(), Fault> {
+        const SIZE: u32 = 8;
+        let range = (0, SIZE as usize);
+        self.memory.visit(
+            Buffers::remote(at, SIZE),
+            range,
+            self.need(Some(right)),
+            |_, span| span.atomic_u64(0).map(|word| f(&word)).ok_or(Fault::Denied),
+        )
+    }
+
+    fn invalidate_key(&self, key: u32, by_peer: bool) -> Result<(), Fault> {
+        let qp = self.qp;
+        match &*Key::find(&qp.device.keys, key)? {
+            Key::Region(region) => region.invalidate(key, qp.pd, self.bh),
+            Key::Window(window) => {
+                window.invalidate(key, qp.pd, by_peer.then_some(qp.number), self.bh)
+            }
+        }
+    }
+}
+
+impl roce::Host for Host<'_> {
+    type Payload<'p> = Payload<'p>;
+
+    #[inline]
+    fn request(&mut self, position: u32) -> Option<Request> {
+        let queue = &mut self.queues.send;
+        (position < queue.count())
+            .then(|| queue.get(position))?
+            .map(|(entry, _)| entry.request)
+    }
+
+    fn execute(&mut self, position: u32) -> Result<(), Status> {
+        let (qp, bh) = (self.qp, self.bh);
+        let keys = &*qp.device.keys;
+        let (entry, _) = self
+            .queues
+            .send
+            .get(position)
+            .ok_or(Status::LocalOperation)?;
+        match entry.operands {
+            Operands::Invalidate(key) => self
+                .invalidate_key(key, false)
+                .map_err(|_| Status::LocalOperation),
+            Operands::Register(grant) => Key::find(keys, grant.key)
+                .and_then(|entry| {
+                    entry
+                        .region()
+                        .ok_or(Fault::Denied)?
+                        .register(grant, qp.pd, bh)
+                })
+                .map_err(|_| Status::LocalOperation),
+            Operands::Bind {
+                window: key,
+                binding,
+            } => Key::find(keys, key)
+                .and_then(|entry| match &*entry {
+                    Key::Window(window) => window.bind(key, &binding, (keys, qp.number, qp.pd), bh),
+                    Key::Region(_) => Err(Fault::Denied),
+                })
+                .map_err(|_| Status::WindowBind),
+            Operands::None | Operands::Destination(_) => Err(Status::LocalOperation),
+        }
+    }
+
+    #[inline]
+    fn complete_request(&mut self, request: &Request, status: Status) {
+        // First, or a program that sees the completion could find its ring still full.
+        let id = self.queues.send.pop(request.id);
+        if !request.signaled && status == Status::Success {
+            return;
+        }
+        let completion = Completion {
+            status: completion_status(status),
+            opcode: completion_opcode(&request.operation),
+            length: request.length,
+            word: CompletionWord::None,
+            source_qp: 0,
+            origin: None,
+        };
+        self.complete(&self.qp.outlets.send_cq, id, &completion, false);
+    }
+
+    #[inline]
+    fn claim_receive(&mut self) -> Option<Result<u32, Status>> {
+        self.queues.receive.claim(self.bh)
+    }
+
+    #[inline]
+    fn complete_receive(&mut self, received: &Received) {
+        let completion = Completion {
+            status: completion_status(received.status),
+            opcode: match received.written {
+                true => CompletionOpcode::ReceiveWithWrite,
+                false => CompletionOpcode::Receive,
+            },
+            length: received.length,
+            word: match received.attachment {
+                Attachment::None => CompletionWord::None,
+                Attachment::Immediate(data) => CompletionWord::Immediate(data),
+                Attachment::Invalidate(key) => CompletionWord::Invalidated(key),
+            },
+            source_qp: received.source_qp,
+            origin: self.origin.take(),
+        };
+        let id = self.queues.receive.finish();
+        self.complete(
+            &self.qp.outlets.receive_cq,
+            id,
+            &completion,
+            received.solicited,
+        );
+    }
+
+    fn check(&mut self, at: RemoteAddress, length: u32, access: roce::Access) -> Result<(), Fault> {
+        let right = match access {
+            roce::Access::Read => Access::RemoteRead,
+            roce::Access::Write => Access::RemoteWrite,
+            roce::Access::Atomic => Access::RemoteAtomic,
+        };
+        self.memory.check(at, length, self.need(Some(right)))
+    }
+
+    #[inline]
+    fn place(&mut self, target: Target, payload: &Payload<'_>) -> Result<(), Fault> {
+        let mut need = self.need(Some(Access::LocalWrite));
+        let receive = &self.queues.receive;
+        let (buffers, offset) = match (target, payload) {
+            (Target::Remote(at), _) => {
+                need.right = Some(Access::RemoteWrite);
+                (Buffers::remote(at, payload.length() as u32), 0)
+            }
+            (Target::Request { position, offset }, _) => (
+                self.queues.send.get(position).ok_or(Fault::Length)?.1,
+                offset as usize,
+            ),
+            (Target::Receive { offset }, _) => {
+                need.pd = receive.pd;
+                (receive.buffers(), offset as usize)
+            }
+            (Target::Datagram, Payload::Bytes(_, Some(envelope))) => {
+                need.pd = receive.pd;
+                Payload::Bytes(&envelope.header, None).place(
+                    &self.memory,
+                    (receive.buffers(), 0),
+                    need,
+                )?;
+                self.origin = Some(envelope.origin);
+                (receive.buffers(), envelope.header.len())
+            }
+            (Target::Datagram, _) => return Err(Fault::Denied),
+        };
+        payload.place(&self.memory, (buffers, offset), need)
+    }
+
+    fn place_atomic_result(&mut self, position: u32, value: u64) -> Result<(), Fault> {
+        self.place(
+            Target::Request {
+                position,
+                offset: 0,
+            },
+            &Payload::Bytes(&value.to_ne_bytes(), None),
+        )
+    }
+
+    fn atomic(&mut self, at: RemoteAddress, operation: Atomic) -> Result<u64, Fault> {
+        let mut former = 0;
+        self.with_word(at, Access::RemoteAtomic, |word| {
+            former = match operation {
+                Atomic::FetchAdd(amount) => word.fetch_add(amount, Full),
+                Atomic::CompareSwap { compare, swap } => word
+                    .cmpxchg(compare, swap, Full)
+                    .unwrap_or_else(|found| found),
+            };
+        })?;
+        Ok(former)
+    }
+
+    fn atomic_write(&mut self, at: RemoteAddress, value: [u8; 8]) -> Result<(), Fault> {
+        self.with_word(at, Access::RemoteWrite, |word| {
+            word.store(u64::from_ne_bytes(value), Release)
+        })
+    }
+
+    fn flush(&mut self, at: RemoteAddress, length: u32, flush: Flush) -> Result<(), Fault> {
+        // No region can be registered with the right to a persistent flush.
+        if flush.persistent {
+            return Err(Fault::Denied);
+        }
+        let need = self.need(Some(Access::FlushGlobal));
+        match flush.whole_region {
+            true => self.memory.check_key(at.key, need)?,
+            false => self.memory.check(at, length, need)?,
+        }
+        // Earlier WRITEs were plain stores into coherent memory.
+        smp_mb(Full);
+        Ok(())
+    }
+
+    fn invalidate(&mut self, key: u32) -> Result<(), Fault> {
+        self.invalidate_key(key, true)
+    }
+
+    fn park(&mut self, side: Side, packet: &Packet, payload: &Payload<'_>) -> bool {
+        let held = Held::new(packet, payload, &self.qp.device.parked_bytes);
+        held.is_some_and(|held| self.queues.parked.park(side, held))
+    }
+
+    fn discard_parked(&mut self, side: Side, psn: Option<Psn>) {
+        match psn {
+            Some(psn) => drop(self.queues.parked.take(side, psn)),
+            None => self.queues.parked.clear(side),
+        }
+    }
+
+    fn event(&mut self, event: Event) {
+        let event = match event {
+            Event::Established => QpEvent::Established,
+            Event::SendQueueDrained => QpEvent::SendQueueDrained,
+            Event::InvalidRequest => QpEvent::InvalidRequest,
+            Event::AccessViolation => QpEvent::AccessViolation,
+            Event::Fatal => QpEvent::Fatal,
+            Event::LastReceiveReached => QpEvent::LastReceiveReached,
+        };
+        self.qp.outlets.handle.raise(event, self.bh);
+    }
+
+    #[inline]
+    fn count(&mut self, counter: roce::Counter, amount: u32) {
+        self.tally.add(counter, amount.into());
+    }
+}
+
+fn completion_status(status: Status) -> CompletionStatus {
+    match status {
+        Status::Success => CompletionStatus::Success,
+        Status::LocalLength => CompletionStatus::LocalLength,
+        Status::LocalOperation => CompletionStatus::LocalOperation,
+        Status::LocalProtection => CompletionStatus::LocalProtection,
+        Status::LocalAccess => CompletionStatus::LocalAccess,
+        Status::Flushed => CompletionStatus::Flushed,
+        Status::WindowBind => CompletionStatus::WindowBind,
+        Status::BadResponse => CompletionStatus::BadResponse,
+        Status::RemoteInvalidRequest => CompletionStatus::RemoteInvalidRequest,
+        Status::RemoteAccess => CompletionStatus::RemoteAccess,
+        Status::RemoteOperation => CompletionStatus::RemoteOperation,
+        Status::RetryExceeded => CompletionStatus::RetryExceeded,
+        Status::RnrRetryExceeded => CompletionStatus::RnrRetryExceeded,
+    }
+}
+
+fn completion_opcode(operation: &Operation) -> CompletionOpcode {
+    match operation {
+        Operation::Send(_) | Operation::Datagram { .. } | Operation::Invalid(_) => {
+            CompletionOpcode::Send
+        }
+        Operation::Write(..) => CompletionOpcode::Write,
+        Operation::Read(_) => CompletionOpcode::Read,
+        Operation::Atomic(_, Atomic::CompareSwap { .. }) => CompletionOpcode::CompareSwap,
+        Operation::Atomic(_, Atomic::FetchAdd(_)) => CompletionOpcode::FetchAdd,
+        Operation::AtomicWrite(..) => CompletionOpcode::AtomicWrite,
+        Operation::Flush(..) => CompletionOpcode::Flush,
+        Operation::Local(LocalOperation::Register) => CompletionOpcode::Register,
+        Operation::Local(LocalOperation::Bind) => CompletionOpcode::BindWindow,
+        Operation::Local(LocalOperation::Invalidate) => CompletionOpcode::LocalInvalidate,
+    }
+}

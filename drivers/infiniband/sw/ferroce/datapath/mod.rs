@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Moving packets and bytes.
+//!
+//! A queue pair makes progress in bounded runs under its lock, with bottom
+//! halves off. A doorbell, a received batch, its timer or its work item starts one.
+
+mod host;
+mod local;
+mod pager;
+mod parked;
+mod payload;
+mod qp;
+mod receive;
+mod run;
+mod schedule;
+mod transmit;
+
+pub(crate) use qp::{Heap, Parts, Posting, Qp, Stage, State};
+pub(crate) use receive::receive;
+pub(crate) use run::Run;
+pub(crate) use transmit::{flow_of, Link};

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Received packets that cannot be handled yet.
+//!
+//! Those that arrived early wait under their PSN until the transport asks for
+//! them. Those behind a page fault wait in order of arrival, in the backlog.
+
+use super::payload::{Envelope, Payload};
+use crate::quota::{Quota, Share};
+use kernel::{prelude::*, rbtree::RBTree, sync::Arc};
+use roce::{wire::Packet, Psn, Side};
+
+const MAX_BACKLOG: u64 = roce::REORDER_WINDOW as u64;
+
+/// A copy of one packet.
+pub(super) struct Held {
+    pub(super) packet: Packet,
+    payload: KVec<u8>,
+    envelope: Option<Envelope>,
+    _share: Share,
+}
+
+impl Held {
+    /// Fails when the device holds as much as it may, or memory is short.
+    pub(super) fn new(packet: &Packet, payload: &Payload<'_>, quota: &Arc<Quota>) -> Option<Self> {
+        let Payload::Bytes(bytes, envelope) = *payload else {
+            return None;
+        };
+        let share = quota
+            .take(
+                bytes
+                    .len()
+                    .saturating_add(size_of::<Self>())
+                    .try_into()
+                    .ok()?,
+            )
+            .ok()?;
+        let mut payload = KVec::with_capacity(bytes.len(), GFP_NOWAIT).ok()?;
+        payload.extend_from_slice(bytes, GFP_NOWAIT).ok()?;
+        Some(Self {
+            packet: *packet,
+            payload,
+            envelope: envelope.copied(),
+            _share: share,
+        })
+    }
+
+    pub(super) fn payload(&self) -> Payload<'_> {
+        Payload::Bytes(&self.payload, self.envelope.as_ref())
+    }
+}
+
+pub(super) struct Parked {
+    requests: RBTree<u32, Held>,
+    responses: RBTree<u32, Held>,
+    /// Keyed from `first` up to `end`.
+    backlog: RBTree<u64, Held>,
+    first: u64,
+    end: u64,
+}
+
+impl Parked {
+    pub(super) fn new() -> Self {
+        Self {
+            requests: RBTree::new(),
+            responses: RBTree::new(),
+            backlog: RBTree::new(),
+            first: 0,
+            end: 0,
+        }
+    }
+
+    fn early(&mut self, side: Side) -> &mut RBTree<u32, Held> {
+        match side {
+            Side::Responder => &mut self.requests,
+            Side::Requester => &mut self.responses,
+        }
+    }
+
+    pub(super) fn park(&mut self, side: Side, held: Held) -> bool {
+        self.early(side)
+            .try_create_and_insert(held.packet.psn().get(), held, GFP_NOWAIT)
+            .is_ok()
+    }
+
+    pub(super) fn take(&mut self, side: Side, psn: Psn) -> Option<Held> {
+        self.early(side).remove(&psn.get())
+    }
+
+    pub(super) fn clear(&mut self, side: Side) {
+        *self.early(side) = RBTree::new();
+    }
+
+    #[inline]
+    pub(super) fn has_backlog(&self) -> bool {
+        self.first != self.end
+    }
+
+    pub(super) fn push_back(&mut self, held: Held) -> Option<()> {
+        if self.end.wrapping_sub(self.first) >= MAX_BACKLOG {
+            return None;
+        }
+        self.backlog
+            .try_create_and_insert(self.end, held, GFP_NOWAIT)
+            .ok()?;
+        self.end = self.end.wrapping_add(1);
+        Some(())
+    }
+
+    pub(super) fn push_front(&mut self, held: Held) -> Option<()> {
+        let first = self.first.wrapping_sub(1);
+        self.backlog
+            .try_create_and_insert(first, held, GFP_NOWAIT)
+            .ok()?;
+        self.first = first;
+        Some(())
+    }
+
+    #[inline]
+    pub(super) fn pop_front(&mut self) -> Option<Held> {
+        let held = self
+            .has_backlog()
+            .then(|| self.backlog.remove(&self.first))??;
+        self.first = self.first.wrapping_add(1);
+        Some(held)
+    }
+
+    pub(super) fn clear_backlog(&mut self) {
+        self.backlog = RBTree::new();
+        self.first = self.end;
+    }
+}

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A queue pair as the datapath sees it.
+
+use super::{
+    pager::Pager,
+    parked::Parked,
+    schedule::{Alarm, Resume},
+    Link,
+};
+use crate::{
+    device::Device,
+    memory::Paging,
+    queues::{CompletionQueue, ReceiveQueue, SendEntry, SendQueue, SendRules},
+};
+use core::cell::Cell;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
+use rdma::{Producer, QpHandle};
+use roce::{QueuePair, RequestSlot};
+use sync::{new_bh_lock, BhLock, Timer, Work};
+
+/// Where the transport keeps its state for each request.
+pub(crate) struct Heap;
+
+impl roce::Storage for Heap {
+    type Slice<T> = KVVec<T>;
+}
+
+impl Heap {
+    pub(crate) fn slots<T: Clone + Default>(count: u32) -> Result<KVVec<T>> {
+        Ok(KVVec::from_elem(
+            T::default(),
+            count.max(1) as usize,
+            GFP_KERNEL_ACCOUNT | __GFP_NOWARN,
+        )?)
+    }
+}
+
+/// As much of the state as posting needs, which cannot take the lock.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Reset,
+    Receiving,
+    Sending,
+    Failed,
+}
+
+impl From<roce::State> for Stage {
+    fn from(state: roce::State) -> Self {
+        match state {
+            roce::State::Reset => Self::Reset,
+            roce::State::Init | roce::State::ReadyToReceive => Self::Receiving,
+            roce::State::Error => Self::Failed,
+            _ => Self::Sending,
+        }
+    }
+}
+
+/// The ends of its queues that a kernel consumer posts to.
+pub(crate) struct Posting {
+    pub(crate) sends: Producer<SendEntry>,
+    pub(crate) receives: Option<Producer<()>>,
+}
+
+/// What the transport works on.
+pub(crate) struct Queues {
+    pub(crate) send: SendQueue,
+    pub(crate) receive: ReceiveQueue,
+    pub(super) parked: Parked,
+}
+
+/// What the lock of a queue pair guards.
+pub(crate) struct State {
+    pub(crate) transport: QueuePair<Heap>,
+    pub(crate) queues: Queues,
+    pub(crate) link: Link,
+    pub(super) paging: Cell<Paging>,
+    pub(super) alarm: Alarm,
+}
+
+impl State {
+    /// Forgets all work, without completions.
+    pub(crate) fn clear(&mut self) {
+        self.queues.send.clear();
+        self.queues.receive.clear();
+        self.queues.parked.clear_backlog();
+        self.paging.take();
+    }
+}
+
+/// How a queue pair reaches its consumer.
+pub(super) struct Outlets {
+    pub(super) handle: QpHandle,
+    pub(super) send_cq: Arc<CompletionQueue>,
+    pub(super) receive_cq: Arc<CompletionQueue>,
+}
+
+impl Drop for Outlets {
+    fn drop(&mut self) {
+        self.send_cq.forget(&self.handle);
+        self.receive_cq.forget(&self.handle);
+    }
+}
+
+/// What a queue pair is made from.
+pub(crate) struct Parts {
+    pub(crate) number: u32,
+    pub(crate) pd: u64,
+    pub(crate) rules: SendRules,
+    pub(crate) handle: QpHandle,
+    pub(crate) send_cq: Arc<CompletionQueue>,
+    pub(crate) receive_cq: Arc<CompletionQueue>,
+    pub(crate) send: SendQueue,
+    pub(crate) receive: ReceiveQueue,
+    pub(crate) shares_receives: bool,
+    pub(crate) requests: KVVec<RequestSlot>,
+    pub(crate) posting: Option<Posting>,
+    pub(crate) link: Link,
+}
+
+#[pin_data]
+pub(crate) struct Qp {
+    pub(crate) number: u32,
+    pub(crate) device: Arc<Device>,
+    pub(crate) rules: SendRules,
+    pub(crate) posting: Option<Posting>,
+    pub(super) pd: u64,
+    pub(super) outlets: Outlets,
+    /// A [`Stage`], written under the lock.
+    pub(super) stage: Atomic<u32>,
+    #[pin]
+    pub(crate) state: BhLock<State>,
+    #[pin]
+    pub(super) resume: Work<Resume>,
+    #[pin]
+    pub(super) timer: Timer<Resume>,
+    #[pin]
+    pub(super) pager: Work<Pager>,
+}
+
+impl Qp {
+    pub(crate) fn new(device: &Arc<Device>, parts: Parts) -> impl PinInit<Self> + use<'_> {
+        let Parts {
+            number,
+            pd,
+            rules,
+            handle,
+            send_cq,
+            receive_cq,
+            send,
+            receive,
+            ..
+        } = parts;
+        let Parts {
+            shares_receives,
+            requests,
+            posting,
+            link,
+            ..
+        } = parts;
+        pin_init!(Self {
+            state <- new_bh_lock!(State {
+                transport: QueuePair::new(rules.service, number, shares_receives, requests, KVVec::new()),
+                queues: Queues { send, receive, parked: Parked::new() },
+                link,
+                paging: Cell::default(),
+                alarm: Alarm::default(),
+            }),
+            resume <- Work::softirq(Resume::new(device.qps.clone(), number)),
+            timer <- Timer::new(Resume::new(device.qps.clone(), number)),
+            pager <- Work::threaded(Pager::new(device.qps.clone(), number)),
+            outlets: Outlets { handle, send_cq, receive_cq },
+            stage: Atomic::new(Stage::Reset as u32),
+            device: device.clone(),
+            number,
+            rules,
+            posting,
+            pd,
+        })
+    }
+
+    /// Returns whether the queue pair is at `stage` or beyond.
+    #[inline]
+    pub(crate) fn has_reached(&self, stage: Stage) -> bool {
+        self.stage.load(Relaxed) >= stage as u32
+    }
+}

@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sending packets on the wire.
+
+use super::{payload::Outgoing, Run};
+use crate::{
+    counters::Counter,
+    queues::{Destination, Operands},
+};
+use kernel::prelude::*;
+use net::{Batch, Flow, Sender, Slot, HEADROOM};
+use rdma::AddressVector;
+use roce::{icrc::Pseudo, wire, Burst, Fault, Mtu, Service, Source};
+
+static_assert!(HEADROOM >= roce::icrc::HEADROOM);
+
+const ECN_MASK: u8 = 0b11;
+const ECN_CAPABLE: u8 = 0b10;
+
+/// Bounds on the memory that one queue pair's packets take up in local queues.
+///
+/// No acknowledgement paces READ responses or unreliable traffic, so this does.
+const MAX_QUEUED: usize = 256 << 10;
+const MIN_QUEUED: usize = 16 << 10;
+const QUEUED_STEP: usize = 1 << 10;
+/// About what a socket buffer adds to its payload.
+const BUFFER_COST: usize = 256;
+
+/// The way from a queue pair to its peers.
+pub(crate) struct Link {
+    sender: Sender,
+    queue_limit: usize,
+    /// Set once a connected queue pair has a peer.
+    pub(crate) flow: Option<Flow>,
+    /// The peer's number, if data reaches it without packets.
+    pub(crate) local_peer: Option<u32>,
+}
+
+impl Link {
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self {
+            sender: Sender::new()?,
+            queue_limit: MAX_QUEUED,
+            flow: None,
+            local_peer: None,
+        })
+    }
+
+    /// Returns whether packets between these addresses belong to the connection.
+    #[inline]
+    pub(super) fn accepts(
+        &self,
+        source: core::net::Ipv6Addr,
+        destination: core::net::Ipv6Addr,
+    ) -> bool {
+        // Without a peer yet, the transport drops them for its state.
+        self.flow
+            .is_none_or(|flow| flow.destination == source && flow.source == destination)
+    }
+}
+
+pub(crate) fn flow_of(vector: &AddressVector, local_qp: u32, remote_qp: u32) -> Flow {
+    let (label, source_port) = vector.entropy(local_qp, remote_qp);
+    Flow {
+        source: vector.source.address,
+        destination: vector.destination,
+        interface: vector.source.interface,
+        label,
+        source_port,
+        destination_port: wire::UDP_PORT,
+        traffic_class: vector.traffic_class,
+        hop_limit: vector.hop_limit.max(1),
+    }
+}
+
+/// Writes packets into a batch.
+struct Writer<'a> {
+    batch: Batch<'a>,
+    /// That of the batch's first packet.
+    pseudo: Option<Pseudo>,
+}
+
+impl Writer<'_> {
+    /// Returns how many packets of `burst` were written, and why no more were.
+    #[inline]
+    fn write(
+        &mut self,
+        burst: &Burst,
+        mtu: Mtu,
+        flow: &Flow,
+        source: &Outgoing<'_>,
+    ) -> (u32, Option<Fault>) {
+        let mut offset = 0usize;
+        for index in 0..burst.packet.count() {
+            let Some(packet) = burst.packet.nth(index, mtu) else {
+                return (index, Some(Fault::Length));
+            };
+            let length = packet.wire_len();
+            let written = self.batch.push(flow, length, |slot: Slot<'_>| {
+                let bytes = slot.buffer.get_mut(HEADROOM..).ok_or(Fault::Length)?;
+                // The ICRC covers our copy, which the sender can no longer change.
+                source.copy_to(
+                    wire::emit(&packet, bytes).ok_or(Fault::Length)?.into(),
+                    offset,
+                    false,
+                )?;
+                if slot.index == 0 {
+                    self.pseudo = Pseudo::new(slot.headers.as_bytes());
+                }
+                let pseudo = self.pseudo.as_mut().ok_or(Fault::Length)?;
+                pseudo.set_segment(length, slot.index);
+                pseudo.seal(slot.buffer, HEADROOM, net::crc32);
+                Ok(())
+            });
+            if let Err(fault) = written {
+                return (index, Some(fault));
+            }
+            offset = offset.saturating_add(packet.payload_len() as usize);
+        }
+        (burst.packet.count(), None)
+    }
+}
+
+impl Run<'_> {
+    /// Sends what the transport has, as far as the budget and the local queues allow.
+    pub(super) fn transmit(&mut self, link: &mut Link) {
+        let mut room = link.queue_limit.saturating_sub(link.sender.queued_bytes());
+        let mut next = self.next_burst(room);
+        if next.is_none() {
+            return;
+        }
+        let (device, bh) = (&*self.host.qp.device, self.host.bh);
+        let mut pool = device.buffers.local(bh).outgoing.lock(bh);
+        let batch = Batch::new(
+            &device.netdev,
+            &mut link.sender,
+            &mut pool,
+            device.settings.batching,
+            bh,
+        );
+        let mut writer = Writer {
+            batch,
+            pseudo: None,
+        };
+
+        let mut sent_any = false;
+        while let Some(burst) = next {
+            // Acknowledgements are small, and the peer's progress depends on them.
+            if room == 0 && burst.source != Source::None {
+                // Packets just sent may well be gone by the time of another run.
+                if sent_any {
+                    self.budget = 0;
+                }
+                self.blocked = true;
+                break;
+            }
+            let mtu = self.transport.config().mtu;
+            let (packets, fault) = self
+                .flow_of(&burst, link.flow)
+                .and_then(|flow| Ok(writer.write(&burst, mtu, &flow, &self.host.outgoing(&burst)?)))
+                .unwrap_or_else(|fault| (0, Some(fault)));
+            if !self.report(&burst, packets, fault) {
+                break;
+            }
+            sent_any = true;
+            room = room
+                .saturating_sub((burst.packet.payload_len() as usize).saturating_add(BUFFER_COST));
+            next = self.next_burst(room.min(self.budget));
+        }
+
+        let totals = writer.batch.finish();
+        let tally = self.host.tally;
+        tally.add(Counter::SentPackets, totals.datagrams);
+        tally.add(Counter::SentBytes, totals.bytes);
+        tally.add(Counter::SentBatches, totals.buffers);
+        tally.add(
+            Counter::SendErrors,
+            totals.failed.wrapping_add(totals.refused),
+        );
+        link.queue_limit = match totals.refused {
+            0 => link.queue_limit.saturating_add(QUEUED_STEP).min(MAX_QUEUED),
+            _ => (link.queue_limit / 2).max(MIN_QUEUED),
+        };
+    }
+
+    /// Returns the flow of `burst`: that of the `connection`, or the one its request names.
+    #[inline]
+    fn flow_of(&mut self, burst: &Burst, connection: Option<Flow>) -> Result<Flow, Fault> {
+        let qp = self.host.qp;
+        let (Service::Ud, Source::Request { position, .. }) = (qp.rules.service, burst.source)
+        else {
+            let mut flow = connection.ok_or(Fault::Denied)?;
+            if qp.rules.service == Service::Rc {
+                let ecn = if burst.ecn_capable() { ECN_CAPABLE } else { 0 };
+                flow.traffic_class = flow.traffic_class & !ECN_MASK | ecn;
+            }
+            return Ok(flow);
+        };
+        let operands = self
+            .host
+            .queues
+            .send
+            .get(position)
+            .map(|(entry, _)| entry.operands);
+        let vector = match operands {
+            Some(Operands::Destination(Destination::Vector(vector))) => Some(vector),
+            Some(Operands::Destination(Destination::Handle(number))) => {
+                let address = qp.device.addresses.get(number);
+                address
+                    .filter(|address| address.pd == qp.pd)
+                    .map(|address| address.vector)
+            }
+            Some(Operands::Destination(Destination::Embedded {
+                source_index,
+                address,
+                flow_label,
+                hop_limit,
+                traffic_class,
+            })) => qp
+                .device
+                .gids
+                .at(source_index.into())
+                .map(|source| AddressVector {
+                    source,
+                    destination: address,
+                    flow_label,
+                    hop_limit,
+                    traffic_class,
+                    unused: Default::default(),
+                }),
+            _ => None,
+        };
+        let vector = vector
+            .filter(AddressVector::has_one_ip_version)
+            .ok_or(Fault::Denied)?;
+        Ok(flow_of(&vector, qp.number, burst.packet.dest_qp()))
+    }
+}

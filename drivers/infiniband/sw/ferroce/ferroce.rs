@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Ferroce: RDMA over Converged Ethernet version 2, in software.
+//!
+//! This crate joins the transport in `roce` to the RDMA core and the network
+//! stack. See `Documentation/architecture.rst` for the lock order and teardown.
+
+#![forbid(unsafe_code)]
+#![deny(
+    clippy::arithmetic_side_effects,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used
+)]
+
+mod abi;
+mod counters;
+mod datapath;
+mod device;
+mod gids;
+mod limits;
+mod memory;
+mod multicast;
+mod queues;
+mod quota;
+mod verbs;
+
+use device::{Ferroce, Settings, Shared};
+use kernel::prelude::*;
+
+module! {
+    type: FerroceModule,
+    name: "rdma_rxe",
+    authors: ["The Ferroce developers"],
+    description: "Ferroce: Soft-RoCE in Rust",
+    license: "GPL",
+    alias: ["rdma-link-rxe"],
+    params: {
+        batching: bool {
+            default: true,
+            description: "Send runs of packets in one piece; if off, singly with a zero UDP checksum",
+        },
+        one_copy: bool {
+            default: true,
+            description: "Copy directly between connected queue pairs of one device",
+        },
+        extensions: bool {
+            default: true,
+            description: "Use selective acknowledgements with peers that offer them",
+        },
+    },
+}
+
+#[pin_data]
+struct FerroceModule {
+    #[pin]
+    _registration: rdma::Registration<Ferroce>,
+}
+
+impl kernel::InPlaceModule for FerroceModule {
+    fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
+        let settings = Settings {
+            batching: module_parameters::batching.value(),
+            one_copy: module_parameters::one_copy.value(),
+            extensions: module_parameters::extensions.value(),
+        };
+        try_pin_init!(Self {
+            _registration <- rdma::Registration::new(module, Shared::new(settings)?),
+        })
+    }
+}

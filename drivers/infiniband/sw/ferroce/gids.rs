@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A copy of the GID table that packet reception can search without a lock.
+
+use core::net::Ipv6Addr;
+use kernel::prelude::*;
+use net::NetDevice;
+use rdma::Gid;
+use sync::RcuCell;
+
+#[pin_data]
+pub(crate) struct Gids {
+    /// Sorted by address.
+    #[pin]
+    entries: RcuCell<KVec<Gid>>,
+}
+
+impl Gids {
+    pub(crate) fn new() -> impl PinInit<Self, Error> {
+        try_pin_init!(Self { entries <- RcuCell::new(KVec::new()) })
+    }
+
+    /// Puts `gid`, or nothing, at `index`.
+    pub(crate) fn set(&self, index: u16, gid: Option<Gid>) -> Result {
+        self.entries.update(|old| {
+            let mut new = KVec::with_capacity(old.len().saturating_add(1), GFP_KERNEL)?;
+            let kept = old.iter().filter(|entry| entry.index != index);
+            for entry in Iterator::chain(kept.copied(), gid) {
+                let at = new.partition_point(|other: &Gid| other.address < entry.address);
+                new.insert_within_capacity(at, entry)?;
+            }
+            Ok(new)
+        })
+    }
+
+    pub(crate) fn at(&self, index: u16) -> Option<Gid> {
+        self.entries
+            .read(|all| all.iter().find(|gid| gid.index == index).copied())
+    }
+
+    fn find(&self, address: Ipv6Addr, wanted: impl Fn(&Gid) -> bool) -> Option<Gid> {
+        self.entries.read(|all| {
+            let from = all.get(all.partition_point(|gid| gid.address < address)..)?;
+            from.iter()
+                .take_while(|gid| gid.address == address)
+                .find(|gid| wanted(gid))
+                .copied()
+        })
+    }
+
+    pub(crate) fn contains(&self, address: Ipv6Addr) -> bool {
+        self.find(address, |_| true).is_some()
+    }
+
+    /// Returns the entry that takes packets for `address` from `netdev`.
+    ///
+    /// What the host sends to itself comes from its loopback device.
+    pub(crate) fn accepting(&self, address: Ipv6Addr, netdev: &NetDevice) -> Option<Gid> {
+        let interface = netdev.index();
+        self.find(address, |gid| {
+            gid.interface == interface || netdev.is_loopback()
+        })
+    }
+}

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Checked access to memory on behalf of one queue pair.
+
+use super::{region::Pages, Buffers, Key, Need};
+use core::cell::Cell;
+use rdma::{Buffer, Span};
+use roce::{Fault, RemoteAddress};
+use sync::{BhOff, Ref, Table};
+
+/// Absent pages of an on-demand region.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct PageRequest {
+    pub(crate) key: u32,
+    pub(crate) offset: usize,
+    pub(crate) length: usize,
+    pub(crate) write: bool,
+}
+
+/// The page faults of one queue pair.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Paging {
+    /// What the queue pair is waiting for.
+    pub(crate) wanted: Option<PageRequest>,
+    /// What could not be had; the access that asks for it again is denied.
+    pub(crate) failed: Option<PageRequest>,
+}
+
+/// Reaches memory during one bounded run of a queue pair.
+///
+/// It remembers the last key's entry, so deregistration waits for the run.
+/// Key, range, protection domain and rights are checked on every use.
+pub(crate) struct Accessor<'a> {
+    keys: &'a Table<Key>,
+    qp: u32,
+    bh: &'a BhOff,
+    paging: &'a Cell<Paging>,
+    last: Cell<Option<(u32, Ref<Key>)>>,
+}
+
+impl<'a> Accessor<'a> {
+    #[inline]
+    pub(crate) fn new(
+        keys: &'a Table<Key>,
+        qp: u32,
+        paging: &'a Cell<Paging>,
+        bh: &'a BhOff,
+    ) -> Self {
+        Self {
+            keys,
+            qp,
+            bh,
+            paging,
+            last: Cell::new(None),
+        }
+    }
+
+    #[inline]
+    fn with_pages<R>(
+        &self,
+        range: (u32, Option<u64>, u64),
+        need: Need,
+        f: impl FnOnce(Pages<'_>, u64) -> Result<R, Fault>,
+    ) -> Result<R, Fault> {
+        let key = range.0;
+        let entry = match self.last.take() {
+            Some((last, entry)) if last == key => entry,
+            _ => Key::find(self.keys, key)?,
+        };
+        let result = match &*entry {
+            Key::Region(region) => region.access(range, need, self.bh, f),
+            Key::Window(window) => window.access(range, need, (self.keys, self.qp), self.bh, f),
+        };
+        self.last.set(Some((key, entry)));
+        result
+    }
+
+    /// Checks a peer's access to a range.
+    pub(crate) fn check(&self, at: RemoteAddress, length: u32, need: Need) -> Result<(), Fault> {
+        self.with_pages((at.key, Some(at.address), length.into()), need, |_, _| {
+            Ok(())
+        })
+    }
+
+    /// Checks a peer's access to a key, whatever it covers.
+    pub(crate) fn check_key(&self, key: u32, need: Need) -> Result<(), Fault> {
+        self.with_pages((key, None, 0), need, |_, _| Ok(()))
+    }
+
+    /// Checks every buffer of a message, without touching any.
+    pub(crate) fn check_all(&self, buffers: Buffers<'_>, need: Need) -> Result<(), Fault> {
+        buffers.iter().try_for_each(|buffer| match buffer {
+            Buffer::Keyed(segment) if segment.length != 0 => self.check(
+                RemoteAddress {
+                    key: segment.key,
+                    address: segment.address,
+                },
+                segment.length,
+                need,
+            ),
+            _ => Ok(()),
+        })
+    }
+
+    /// Calls `f` for each contiguous piece of `length` bytes at `offset` into a
+    /// message, with the number of bytes before it.
+    pub(crate) fn visit(
+        &self,
+        buffers: Buffers<'_>,
+        (offset, length): (usize, usize),
+        need: Need,
+        mut f: impl FnMut(usize, Span<'_>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let (mut skip, mut done) = (offset, 0);
+        let mut buffers = buffers.iter();
+        while let Some(left @ 1..) = length.checked_sub(done) {
+            let buffer = buffers.next().ok_or(Fault::Length)?;
+            let size = buffer.length() as usize;
+            let take = size.saturating_sub(skip).min(left);
+            match buffer {
+                _ if take == 0 => {}
+                Buffer::Direct(span) => f(done, span.slice(skip, take).ok_or(Fault::Length)?)?,
+                Buffer::Keyed(segment) => {
+                    let address = segment
+                        .address
+                        .checked_add(skip as u64)
+                        .ok_or(Fault::Denied)?;
+                    self.with_pages(
+                        (segment.key, Some(address), take as u64),
+                        need,
+                        |pages, start| {
+                            self.walk(pages, (start as usize, take), need, |at, span| {
+                                f(done.wrapping_add(at), span)
+                            })
+                        },
+                    )?;
+                }
+            }
+            skip = skip.saturating_sub(size);
+            done = done.wrapping_add(take);
+        }
+        Ok(())
+    }
+
+    fn walk(
+        &self,
+        pages: Pages<'_>,
+        (start, length): (usize, usize),
+        need: Need,
+        mut f: impl FnMut(usize, Span<'_>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let mut done = 0;
+        while let Some(left @ 1..) = length.checked_sub(done) {
+            let offset = start.checked_add(done).ok_or(Fault::Denied)?;
+            let mut piece = |span: Span<'_>| match span.len() {
+                0 => Err(Fault::Denied),
+                length => f(done, span).map(|()| length),
+            };
+            let length = match pages {
+                Pages::Pinned(umem) => piece(umem.span(offset, left).ok_or(Fault::Denied)?),
+                Pages::Listed(list) => piece(list.span(offset, left).ok_or(Fault::Denied)?),
+                Pages::OnDemand(pages, key) => {
+                    let write = need.writes();
+                    let absent = || {
+                        Err(self.fault(PageRequest {
+                            key,
+                            offset,
+                            length: left,
+                            write,
+                        }))
+                    };
+                    pages
+                        .with_span(offset, left, write, self.bh, piece)
+                        .unwrap_or_else(absent)
+                }
+            }?;
+            done = done.wrapping_add(length);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn fault(&self, request: PageRequest) -> Fault {
+        let mut paging = self.paging.get();
+        // The attempt may have fetched the first pages before it failed.
+        let failed = paging.failed.take_if(|failed| {
+            failed.key == request.key && request.offset.wrapping_sub(failed.offset) < failed.length
+        });
+        if failed.is_none() {
+            paging.wanted.get_or_insert(request);
+        }
+        self.paging.set(paging);
+        failed.map_or(Fault::NotResident, |_| Fault::Denied)
+    }
+}

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turning a send request into what the transport carries out.
+
+use crate::memory::{Binding, Grant};
+use core::net::Ipv6Addr;
+use rdma::{AddressVector, Opcode, SendFlag, SendWork};
+use roce::{
+    Atomic, Attachment, Fence, LocalOperation, Operation, RemoteAddress, Request, Service, Status,
+};
+
+/// Where a datagram goes.
+#[derive(Clone, Copy)]
+pub(crate) enum Destination {
+    /// A copy of a kernel consumer's address handle, which may be gone by now.
+    Vector(AddressVector),
+    /// The number of a program's address handle.
+    Handle(u32),
+    /// What an older provider wrote into the request.
+    Embedded {
+        source_index: u8,
+        address: Ipv6Addr,
+        flow_label: u32,
+        hop_limit: u8,
+        traffic_class: u8,
+    },
+}
+
+/// The operands that the driver needs and the transport does not.
+#[derive(Clone, Copy)]
+pub(crate) enum Operands {
+    None,
+    Destination(Destination),
+    Invalidate(u32),
+    Register(Grant),
+    Bind { window: u32, binding: Binding },
+}
+
+/// A checked send request, without its buffers.
+#[derive(Clone, Copy)]
+pub(crate) struct SendEntry {
+    pub(crate) request: Request,
+    pub(crate) operands: Operands,
+}
+
+impl SendEntry {
+    /// Returns a request that fails with `status` when its turn comes.
+    pub(crate) fn invalid(status: Status) -> Self {
+        Self {
+            request: Request {
+                id: 0,
+                operation: Operation::Invalid(status),
+                length: 0,
+                signaled: true,
+                solicited: false,
+                fence: Fence::None,
+            },
+            operands: Operands::None,
+        }
+    }
+}
+
+/// What a queue pair allows of its send requests.
+#[derive(Clone, Copy)]
+pub(crate) struct SendRules {
+    pub(crate) service: Service,
+    pub(crate) signal_all: bool,
+    pub(crate) max_segments: u32,
+    pub(crate) max_inline: u32,
+}
+
+impl SendRules {
+    pub(crate) fn is_datagram(&self) -> bool {
+        self.service == Service::Ud
+    }
+
+    /// Translates a request whose buffers hold `length` bytes.
+    #[inline]
+    pub(crate) fn translate(
+        &self,
+        work: &SendWork,
+        length: u64,
+        mut operands: Operands,
+    ) -> Result<SendEntry, Status> {
+        let immediate = u32::from_be(work.word);
+        let remote = RemoteAddress {
+            key: work.remote_key,
+            address: work.remote_address,
+        };
+        let operation = match work.opcode {
+            Opcode::Send | Opcode::SendWithImmediate if self.is_datagram() => Operation::Datagram {
+                dest_qp: work.dest_qp,
+                qkey: work.qkey,
+                immediate: (work.opcode == Opcode::SendWithImmediate).then_some(immediate),
+            },
+            Opcode::Send => Operation::Send(Attachment::None),
+            Opcode::SendWithImmediate => Operation::Send(Attachment::Immediate(immediate)),
+            Opcode::SendWithInvalidate => Operation::Send(Attachment::Invalidate(work.word)),
+            Opcode::Write => Operation::Write(remote, None),
+            Opcode::WriteWithImmediate => Operation::Write(remote, Some(immediate)),
+            Opcode::Read => Operation::Read(remote),
+            Opcode::FetchAdd => Operation::Atomic(remote, Atomic::FetchAdd(work.compare_add)),
+            Opcode::CompareSwap => {
+                let (compare, swap) = (work.compare_add, work.swap);
+                Operation::Atomic(remote, Atomic::CompareSwap { compare, swap })
+            }
+            Opcode::LocalInvalidate => {
+                operands = Operands::Invalidate(work.word);
+                Operation::Local(LocalOperation::Invalidate)
+            }
+            Opcode::Register => Operation::Local(LocalOperation::Register),
+            // Their operands exist only in the user ABI, which decodes them itself.
+            Opcode::AtomicWrite | Opcode::Flush | Opcode::BindWindow => {
+                return Err(Status::LocalOperation)
+            }
+        };
+        self.build(work, operation, length, operands)
+    }
+
+    /// Adds the flags of `work` to an operation.
+    #[inline]
+    pub(crate) fn build(
+        &self,
+        work: &SendWork,
+        operation: Operation,
+        length: u64,
+        operands: Operands,
+    ) -> Result<SendEntry, Status> {
+        let fence = match operation {
+            // An earlier request that is sent again still needs its keys.
+            Operation::Local(LocalOperation::Invalidate) => Fence::All,
+            _ if work.flags.contains(SendFlag::Fence) => Fence::Reads,
+            _ => Fence::None,
+        };
+        let request = Request {
+            id: 0,
+            operation,
+            length: length.try_into().map_err(|_| Status::LocalLength)?,
+            signaled: self.signal_all || work.flags.contains(SendFlag::Signaled),
+            solicited: work.flags.contains(SendFlag::Solicited),
+            fence,
+        };
+        Ok(SendEntry { request, operands })
+    }
+}
