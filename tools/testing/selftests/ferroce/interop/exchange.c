@@ -3,7 +3,7 @@
  * Runs every operation on every QP type against a second copy of itself, in
  * both roles and at each path MTU, and checks the data and the completions.
  *
- * Usage: exchange listen|connect DEVICE LOCAL_ADDRESS PEER_ADDRESS [MTU...]
+ * Usage: exchange listen|connect DEVICE LOCAL_ADDRESS PEER_ADDRESS [no-flush] [MTU...]
  */
 
 #include <stdarg.h>
@@ -60,16 +60,21 @@ int main(int argc, char **argv)
 {
 	struct endpoint end = {};
 	unsigned int checked = 0;
+	int first_mtu = 5;
 	bool listening;
 
-	expect(argc >= 5, "usage: exchange listen|connect DEVICE LOCAL PEER [MTU...]");
+	expect(argc >= 5, "usage: exchange listen|connect DEVICE LOCAL PEER [no-flush] [MTU...]");
 	listening = !strcmp(argv[1], "listen");
+	if (argc > first_mtu && !strcmp(argv[first_mtu], "no-flush")) {
+		end.without_flush = true;
+		first_mtu++;
+	}
 	endpoint_open(&end, argv[2], argv[3]);
 	end.channel = channel_open(argv[3], argv[4], listening);
 
-	for (int i = 5; i < argc; i++)
+	for (int i = first_mtu; i < argc; i++)
 		checked += run_qp_types(&end, parse_mtu(argv[i]), listening);
-	if (argc == 5)
+	if (argc == first_mtu)
 		for (enum ibv_mtu mtu = IBV_MTU_256; mtu <= IBV_MTU_4096; mtu++)
 			checked += run_qp_types(&end, mtu, listening);
 

@@ -24,6 +24,7 @@ struct endpoint {
 	uint8_t *buffer;
 	union ibv_gid gid;
 	int gid_index;
+	bool without_flush;
 
 	struct ibv_qp *qp;
 	struct ibv_qp_ex *sender;

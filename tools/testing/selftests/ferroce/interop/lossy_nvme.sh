@@ -26,7 +26,7 @@ verify_through_loss() {
 	expect_eq "$(dmesg | grep -c 'error recovery' || true)" 0 "the count of NVMe resets"
 }
 
-topology_peer
+topology_peer 1500
 impair on_client
 impair on_server
 check "NVMe-oF connects at 1% loss with reordering" start_services nvme

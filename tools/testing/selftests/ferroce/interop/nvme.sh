@@ -12,7 +12,7 @@ verify_nvme() {
 	stop_services nvme
 }
 
-topology_peer
+topology_peer 1500
 check "NVMe-oF with rxe as the target" verify_nvme
 swap_sides
 check "NVMe-oF with rxe as the host" verify_nvme

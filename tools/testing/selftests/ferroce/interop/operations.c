@@ -266,6 +266,8 @@ static bool applies(const struct endpoint *end, const struct operation *op, uint
 {
 	if (!(op->traits & ONE_WORD) != (bytes != sizeof(uint64_t)))
 		return false;
+	if (op->opcode == IBV_WR_FLUSH && end->without_flush)
+		return false;
 	if (end->qp->qp_type == IBV_QPT_UD)
 		return op->traits & ON_UD && bytes <= end->mtu;
 	return end->qp->qp_type == IBV_QPT_RC || op->traits & ON_UC;

@@ -50,7 +50,7 @@ writers_advance() {
 		goal[$name]=$(($(<"$(count_file "$name")") + 3))
 	done
 	for name in "${SERVICES[@]}"; do
-		wait_until 120 ledger_reaches "$(count_file "$name")" "${goal[$name]}"
+		wait_until 90 ledger_reaches "$(count_file "$name")" "${goal[$name]}"
 	done
 }
 
@@ -140,7 +140,7 @@ expect_eq "$(peer rdma-driver)" "$DRIVER" "the second guest's driver"
 add_device_on_bridge $CLIENT_IP4
 add_device_on_bridge $SERVER_IP4 peer
 
-check "the services connect" start_services "${SERVICES[@]}"
+start_services "${SERVICES[@]}"
 for name in "${STORAGE[@]}"; do
 	check "$name: fio verifies" verify_service "$name"
 done

@@ -21,10 +21,12 @@ rping_in_both_roles() {
 	done
 }
 
-check_exchanges rxe
+# rxe's ICRC for a FLUSH covers the transport headers twice.
+check_exchanges rxe no-flush
 
 topology_teardown
 rdma-driver "$DRIVER"
-topology_peer
+topology_peer 1500
+check "FLUSH, whose ICRC rxe computes wrongly" exchange_over 4 1024
 check "rping -V in both roles, on IPv4 and IPv6" capture rping_in_both_roles
 check "scapy computes the same ICRC for rping's packets" check_capture scapy

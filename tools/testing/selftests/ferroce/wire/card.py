@@ -37,11 +37,7 @@ MTU = 256
 CARD_QPN = 0x123456
 QKEY = 0x1BADCAFE
 GRH_BYTES = 40
-ACCESS = (
-    enums.IBV_ACCESS_LOCAL_WRITE
-    | enums.IBV_ACCESS_REMOTE_WRITE
-    | enums.IBV_ACCESS_REMOTE_READ
-)
+ACCESS = enums.IBV_ACCESS_LOCAL_WRITE | enums.IBV_ACCESS_REMOTE_WRITE | enums.IBV_ACCESS_REMOTE_READ
 
 SEND_ONLY = 0x04
 WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST = 0x06, 0x07, 0x08
@@ -103,9 +99,7 @@ class Target:
         self.mr = MR(self.pd, 4096, ACCESS)
 
         gids = Path(f"/sys/class/infiniband/{device}/ports/1/gids")
-        index = next(
-            i for i in range(16) if gid_of(address) in (gids / str(i)).read_text()
-        )
+        index = next(i for i in range(16) if gid_of(address) in (gids / str(i)).read_text())
         route = GlobalRoute(dgid=GID(gid_of(card_address)), sgid_index=index)
         attr = QPAttr(path_mtu=enums.IBV_MTU_256)
         attr.ah_attr = AHAttr(port_num=1, is_global=1, gr=route)

@@ -13,7 +13,7 @@ exchange_over_both_families() {
 	exchange_over 6 256
 }
 
-topology_veth
+topology_veth 9000
 check "capture every operation" capture exchange_over_both_families
 check "the capture has every opcode, on IPv4 and IPv6" check_capture every-opcode
 check "tshark dissects every packet" check_capture tshark

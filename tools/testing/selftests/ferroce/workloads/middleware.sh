@@ -45,7 +45,7 @@ qperf_tests() {
 }
 
 RC=rc_verbs,ud_verbs:aux
-topology_veth
+topology_veth 9000
 check "UCX: tag matching on RC, IPv4" on_the_device ucx 4 $RC tag_lat 64
 check "UCX: rendezvous on RC, IPv4" on_the_device ucx 4 $RC tag_bw 300000
 check "UCX: put on RC, IPv6" on_the_device ucx 6 $RC ucp_put_bw 65536

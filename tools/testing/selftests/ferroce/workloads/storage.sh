@@ -46,15 +46,8 @@ rds_echoes() {
 	expect_match "$(rdma resource show qp)" 'type RC state RTS'
 }
 
-topology_single
-# RDS needs two addresses.
-CLIENT_IP4=10.0.0.2
-ip address add $CLIENT_IP4/24 dev veth0
-gid_index rxe0 $CLIENT_IP4 >/dev/null
-# The other services connect from the server's own address.
-storage() { CLIENT_IP4=$SERVER_IP4 "$@"; }
-
-check "NVMe-oF, NFS, SRP and iSER connect" storage start_services nvme nfs srp iser
+topology_single 9000
+start_services nvme nfs srp iser
 check "NVMe-oF: fio verifies" verify_service nvme
 check "NVMe-oF: ext4 keeps its files" file_system_on_nvme
 check "NVMe-oF: 200 discoveries with no pause" discover_200_times
@@ -62,7 +55,12 @@ check "NFS 4.2: fio verifies" verify_service nfs
 check "NFS 3: fio verifies" nfs_version_3
 check "SRP: fio verifies" verify_service srp
 check "iSER: fio verifies" verify_service iser
-check "NVMe-oF, NFS, SRP and iSER disconnect" storage stop_services nvme nfs srp iser
-check "RDS starts" start_services rds
+check "NVMe-oF, NFS, SRP and iSER disconnect" stop_services nvme nfs srp iser
+
+# RDS needs two addresses.
+CLIENT_IP4=10.0.0.2
+ip address add $CLIENT_IP4/24 dev veth0
+gid_index rxe0 $CLIENT_IP4 >/dev/null
+start_services rds
 check "RDS: messages come back intact" rds_echoes
-check "RDS stops" stop_services rds
+stop_services rds
