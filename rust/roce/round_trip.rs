@@ -53,8 +53,10 @@ impl RoundTrip {
         // One doubtful sample is likely a loss; two are likely a slower path.
         let trusted = !self.doubtful || self.was_doubtful;
         self.was_doubtful = !trusted;
+        // A caller may have read the clock before the packet was sent.
+        let trusted = trusted && now > sent;
         if trusted {
-            self.sample(now.since(sent).max(1), now);
+            self.sample(now.since(sent), now);
         }
         trusted
     }

@@ -575,6 +575,39 @@ fn a_queue_pair_connected_to_itself_receives_between_poll_and_sent() {
 }
 
 #[test]
+fn the_longest_message_takes_half_of_the_psns() {
+    let mut end = Endpoint::new(Service::Rc, 17, false, 0);
+    let config = Config {
+        mtu: Mtu::default(),
+        lossless: true,
+        ..default_config()
+    };
+    end.connect(config, Psn::new(5), Psn::new(5));
+    let Endpoint { qp, host, .. } = &mut end;
+    host.sends.extend([(request(0, SEND, MAX_MESSAGE), 0); 3]);
+    let now = Instant::from_nanos(0);
+    for completed in 1..=3 {
+        let (mut bytes, mut last) = (0, false);
+        while let Step::Send(burst) = qp.poll(host, now, 1 << 20) {
+            assert_eq!(
+                burst.source,
+                Source::Request {
+                    position: 0,
+                    offset: bytes
+                }
+            );
+            (bytes, last) = (bytes + burst.packet.payload_len(), burst.packet.last);
+            qp.sent(host, &burst, burst.packet.count(), now);
+        }
+        assert_eq!((bytes, last), (MAX_MESSAGE, true));
+        let body = Body::Acknowledge(wire::Syndrome::Ack, 0);
+        let ack = Packet::new(Service::Rc, 17, qp.send_psn().plus(!0), body, 0);
+        qp.receive(host, &ack, &[], now);
+        assert_eq!(host.completed.len(), completed);
+    }
+}
+
+#[test]
 fn a_queue_pair_is_small() {
     assert!(size_of_val(&Pair::new(Service::Rc).sender().qp) <= 2560);
     assert!(size_of::<RequestSlot>() <= 72);
