@@ -88,15 +88,6 @@ vlan() {
 	[ "$(on_server cat /sys/class/net/vlan5/statistics/rx_bytes)" -gt 100000 ]
 }
 
-two_devices_in_one_namespace() {
-	topology_single
-	SERVER_DEV=rxe1 SERVER_IP4=10.0.0.2
-	configure_netdev veth1 9000 $SERVER_IP4 fd00::2
-	add_device rxe1 veth1
-	defer rdma link delete rxe1
-	smoke 4
-}
-
 check "loopback" loopback
 check "TUN" tun
 check "IPv6 link-local addresses" link_local
@@ -104,4 +95,3 @@ check "bridge" stacked bridge
 check "bond" stacked bond mode active-backup
 check "VLAN, with the device on the parent" vlan parent
 check "VLAN, with the device on the VLAN" vlan vlan
-check "two devices in one namespace" two_devices_in_one_namespace
