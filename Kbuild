@@ -36,7 +36,7 @@ $(eval $(call crate,$(roce),roce,))
 $(eval $(call crate,$(driver),ferroce,sync net rdma roce))
 
 # Kbuild already passes the attribute that the crate needs under cargo.
-RUSTFLAGS_$(roce).o += -Aunused_attributes
+RUSTFLAGS_$(roce).o += -Aunused_attributes -Aclippy::duplicated_attributes
 
 generated := rust/bindings/generated.rs
 targets += $(generated)

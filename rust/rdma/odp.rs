@@ -167,7 +167,7 @@ impl OnDemand {
         let mut address = first & PAGE_MASK;
         while address < end {
             let next = end.min(address.saturating_add(STEP * PAGE_SIZE));
-            match self.fetch_step(&mm, address, next, flags as usize) {
+            match self.fetch_step(&mm, address, next, flags) {
                 Ok(()) => address = next,
                 Err(error) if error == EBUSY => {}
                 Err(error) => return Err(error),
@@ -206,12 +206,12 @@ impl OnDemand {
 
         let mut nodes = KVec::with_capacity(STEP, GFP_KERNEL)?;
         for (user, entry) in (start..end).step_by(PAGE_SIZE).zip(entries) {
-            if entry & bindings::HMM_PFN_VALID as usize != 0 {
+            if entry & bindings::HMM_PFN_VALID != 0 {
                 let page = Page {
                     // SAFETY: The entry is valid, and this only computes an address.
                     address: unsafe { bindings::page_address(bindings::hmm_pfn_to_page(entry)) }
                         .expose_provenance(),
-                    writable: entry & bindings::HMM_PFN_WRITE as usize != 0,
+                    writable: entry & bindings::HMM_PFN_WRITE != 0,
                 };
                 nodes.push_within_capacity(RBTreeNode::new(user, page, GFP_KERNEL_ACCOUNT)?)?;
             }

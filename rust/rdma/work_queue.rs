@@ -232,6 +232,11 @@ impl<X: Copy> Consumer<X> {
         Some(id)
     }
 
+    /// Removes every request; none of them can be completed any more.
+    pub fn clear(&mut self) {
+        self.0.tail.store(self.0.head.load(Acquire), Release);
+    }
+
     /// Moves the oldest request, a receive, into `held`. Returns whether there was one.
     ///
     /// Unlike sends, receives complete one by one and say nothing of each other.

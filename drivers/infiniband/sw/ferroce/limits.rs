@@ -56,7 +56,7 @@ pub(crate) fn capabilities() -> Capabilities {
         fast_registration_pages: FAST_REGISTRATION_PAGES,
         groups: GROUPS,
         group_members: GROUP_MEMBERS as u32,
-        attachments: GROUPS * GROUP_MEMBERS as u32,
+        attachments: GROUPS.saturating_mul(GROUP_MEMBERS as u32),
         // 134 ms: a softirq can wait that long on a busy host.
         ack_delay: 15,
     }

@@ -13,6 +13,7 @@ mod payload;
 mod qp;
 mod receive;
 mod run;
+mod rxe_flush;
 mod schedule;
 mod transmit;
 

@@ -2,7 +2,7 @@
 
 //! Sending packets on the wire.
 
-use super::{payload::Outgoing, Run};
+use super::{payload::Outgoing, rxe_flush, Run};
 use crate::{
     counters::Counter,
     queues::{Destination, Operands},
@@ -89,6 +89,7 @@ impl Writer<'_> {
         mtu: Mtu,
         flow: &Flow,
         source: &Outgoing<'_>,
+        for_rxe: bool,
     ) -> (u32, Option<Fault>) {
         let mut offset = 0usize;
         for index in 0..burst.packet.count() {
@@ -110,6 +111,9 @@ impl Writer<'_> {
                 let pseudo = self.pseudo.as_mut().ok_or(Fault::Length)?;
                 pseudo.set_segment(length, slot.index);
                 pseudo.seal(slot.buffer, HEADROOM, net::crc32);
+                if for_rxe {
+                    rxe_flush::convert(slot.buffer.get_mut(HEADROOM..).ok_or(Fault::Length)?);
+                }
                 Ok(())
             });
             if let Err(fault) = written {
@@ -155,10 +159,16 @@ impl Run<'_> {
                 break;
             }
             let mtu = self.transport.config().mtu;
-            let (packets, fault) = self
-                .flow_of(&burst, link.flow)
-                .and_then(|flow| Ok(writer.write(&burst, mtu, &flow, &self.host.outgoing(&burst)?)))
-                .unwrap_or_else(|fault| (0, Some(fault)));
+            let both_forms = rxe_flush::is_wanted(&burst, self.transport);
+            let written = self.flow_of(&burst, link.flow).and_then(|flow| {
+                let source = self.host.outgoing(&burst)?;
+                let written = writer.write(&burst, mtu, &flow, &source, false);
+                if both_forms {
+                    writer.write(&burst, mtu, &flow, &source, true);
+                }
+                Ok(written)
+            });
+            let (packets, fault) = written.unwrap_or_else(|fault| (0, Some(fault)));
             if !self.report(&burst, packets, fault) {
                 break;
             }

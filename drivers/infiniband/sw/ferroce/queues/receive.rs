@@ -91,7 +91,7 @@ impl Receives {
     fn clear(&mut self) {
         match self {
             Self::User(ring) => ring.consume(ring.posted()),
-            Self::Kernel(queue) => (0..queue.count()).for_each(|_| drop(queue.pop())),
+            Self::Kernel(queue) => queue.clear(),
         }
     }
 }

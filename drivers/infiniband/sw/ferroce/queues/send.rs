@@ -27,10 +27,6 @@ pub(crate) struct UserSends {
     segments: KVec<Segment>,
 }
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "one for each queue pair, and never moved"
-)]
 pub(crate) enum SendQueue {
     User(UserSends),
     Kernel(Consumer<SendEntry>),
@@ -98,7 +94,7 @@ impl SendQueue {
                 user.ring.consume(user.ring.posted());
                 user.snapshot_of = None;
             }
-            Self::Kernel(queue) => (0..queue.count()).for_each(|_| drop(queue.pop())),
+            Self::Kernel(queue) => queue.clear(),
         }
     }
 }
