@@ -178,10 +178,13 @@ static void flush_for_visibility(void)
 
 static void flush_is_checked(void)
 {
+	doing("no right to flush");
 	open_extended(ACCESS_REMOTE);
 	flush(0, 100, IBV_FLUSH_GLOBAL, IBV_FLUSH_RANGE, IBV_WC_REM_ACCESS_ERR);
+	doing("past the end");
 	open_extended(IBV_ACCESS_FLUSH_GLOBAL);
 	flush(1, b.buffer.length, IBV_FLUSH_GLOBAL, IBV_FLUSH_RANGE, IBV_WC_REM_ACCESS_ERR);
+	doing("no right to make persistent");
 	open_extended(IBV_ACCESS_FLUSH_GLOBAL);
 	flush(0, 100, IBV_FLUSH_PERSISTENT, IBV_FLUSH_RANGE, IBV_WC_REM_ACCESS_ERR);
 }

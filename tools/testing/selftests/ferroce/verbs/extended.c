@@ -80,7 +80,7 @@ static void sends(void)
 	ibv_wr_start(qp);
 	add_send(0, 0);
 	set_buffer(0, 300);
-	/* The provider marks a request as inline only when told to. */
+	
 	add_send(1, IBV_SEND_INLINE);
 	ibv_wr_set_inline_data(qp, a.buffer.data + 1000, 300);
 	CHECK_OK(ibv_wr_complete(qp));
@@ -139,6 +139,20 @@ static void uneven_list(void)
 	pair_verify(&a, &b);
 }
 
+/* The manual does not ask for IBV_SEND_INLINE here, and the provider does not add it. */
+static void inline_without_the_flag(void)
+{
+	open_extended(IBV_QPT_RC);
+	post_receive(&b, 1, 0, 1000);
+	ibv_wr_start(qp);
+	add_send(1, 0);
+	ibv_wr_set_inline_data(qp, a.buffer.data, 300);
+	CHECK_OK(ibv_wr_complete(qp));
+	expect_receive(1, 300);
+	model_copy(&b.buffer, 0, &a.buffer, 0, 300);
+	pair_verify(&a, &b);
+}
+
 static void aborted_work_is_not_done(void)
 {
 	open_extended(IBV_QPT_RC);
@@ -156,6 +170,7 @@ static const struct test tests[] = {
 	{ "UD sends and polling", sends, IBV_QPT_UD },
 	{ "WRITE, READ and an atomic in one batch", one_sided },
 	{ "a list of uneven SGEs", uneven_list },
+	{ "inline data needs no flag", inline_without_the_flag },
 	{ "aborted work is not done", aborted_work_is_not_done },
 };
 

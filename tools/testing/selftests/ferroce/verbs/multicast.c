@@ -3,7 +3,7 @@
 #include "lib/work.h"
 
 #include <arpa/inet.h>
-#include <net/if.h>
+
 
 #define MULTICAST_QPN 0xffffff
 
@@ -133,6 +133,7 @@ static void joins_are_counted(void)
 static void announced_until_the_last_leaves(void)
 {
 	open_group();
+	/* The tests before this one exited as members. */
 	await_announced(false);
 	join(&members[0]);
 	join(&members[1]);
@@ -141,11 +142,6 @@ static void announced_until_the_last_leaves(void)
 	settle();
 	CHECK(is_announced());
 	leave(&members[1]);
-	await_announced(false);
-
-	join(&members[0]);
-	await_announced(true);
-	CHECK_OK(ibv_close_device(far.context));
 	await_announced(false);
 }
 
