@@ -40,6 +40,11 @@ impl Connection {
     }
 
     #[inline]
+    pub(crate) fn is_management(&self) -> bool {
+        self.number == GSI
+    }
+
+    #[inline]
     pub(crate) fn qkey(&self) -> u32 {
         match self.number {
             GSI => GSI_QKEY,
@@ -50,7 +55,7 @@ impl Connection {
     /// The queue key of a datagram whose request asks for `requested`.
     #[inline]
     pub(crate) fn outgoing_qkey(&self, requested: u32) -> u32 {
-        match self.number == GSI || requested >> 31 != 0 {
+        match self.is_management() || requested >> 31 != 0 {
             true => self.qkey(),
             false => requested,
         }
@@ -58,7 +63,7 @@ impl Connection {
 
     /// Enters the error state, which management traffic must outlive.
     pub(crate) fn fail(&mut self) {
-        if self.number != GSI {
+        if !self.is_management() {
             self.state = State::Error;
         }
     }
@@ -67,7 +72,7 @@ impl Connection {
     pub(crate) fn fail_send(&mut self) {
         match self.service {
             Service::Rc => self.fail(),
-            _ if self.number == GSI => {}
+            _ if self.is_management() => {}
             _ => self.state = State::SendQueueError,
         }
     }

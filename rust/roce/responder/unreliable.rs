@@ -15,6 +15,8 @@ use crate::work::Status;
 
 /// The room that a datagram's receive keeps for the network header.
 const NETWORK_HEADER: u32 = 40;
+/// What the receives of queue pair 1 hold besides that.
+const MANAGEMENT_DATAGRAM: u32 = 256;
 
 impl<S: Storage> Responder<S> {
     pub(crate) fn datagram<H: Host>(
@@ -30,6 +32,10 @@ impl<S: Storage> Responder<S> {
             } if qkey == connection.qkey() => source_qp,
             _ => return Receipt::Dropped(DropReason::Qkey),
         };
+        // The MAD layer never replaces a receive that has failed.
+        if connection.is_management() && packet.payload_len > MANAGEMENT_DATAGRAM {
+            return Receipt::Dropped(DropReason::Length);
+        }
         let length = packet.payload_len.saturating_add(NETWORK_HEADER);
         let placed = self
             .claim(host)

@@ -535,6 +535,23 @@ fn the_management_queue_pair_outlives_every_failure() {
 }
 
 #[test]
+fn an_oversized_management_datagram_costs_no_receive() {
+    let mut pair = Pair::new(Service::Ud);
+    pair.0.ends = (0..2)
+        .map(|_| Endpoint::new(Service::Ud, 1, false, 0))
+        .collect();
+    pair.0.connect(Config {
+        mtu: roce::Mtu::from_bytes(1024).unwrap(),
+        ..default_config()
+    });
+    pair.post_receive(8, 296);
+    pair.post(DATAGRAM, 257);
+    pair.post(DATAGRAM, 256);
+    assert_eq!(pair.run(MS), [Success; 2]);
+    assert_eq!(pair.received(), [Success]);
+}
+
+#[test]
 fn a_queue_pair_connected_to_itself_receives_between_poll_and_sent() {
     let mut end = Endpoint::new(Service::Rc, 17, false, 0);
     end.connect(
