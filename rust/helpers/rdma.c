@@ -96,3 +96,8 @@ void rust_helper_nla_nest_end(struct sk_buff *message, struct nlattr *start)
 {
 	nla_nest_end(message, start);
 }
+
+struct page *rust_helper_virt_to_page(const void *address)
+{
+	return virt_to_page(address);
+}

@@ -7,6 +7,7 @@
 use core::ptr::NonNull;
 use kernel::{
     page::{PAGE_SHIFT, PAGE_SIZE},
+    prelude::*,
     sync::barrier::{smp_mb, Full},
 };
 use rdma_bindings as bindings;
@@ -30,14 +31,14 @@ pub(crate) struct Chunk {
 }
 
 impl Chunk {
-    fn allocate(shift: usize) -> Option<Self> {
+    fn allocate(shift: usize, context: bindings::gfp_t) -> Option<Self> {
         let order = shift.saturating_sub(PAGE_SHIFT);
-        let flags = bindings::GFP_ATOMIC
+        let flags = context
             | bindings::__GFP_COMP
             | bindings::__GFP_ZERO
             | bindings::__GFP_NOWARN
             | bindings::__GFP_NOMEMALLOC;
-        // SAFETY: The flags suit any context.
+        // SAFETY: The callers choose flags that suit their context.
         let page = NonNull::new(unsafe { bindings::alloc_pages(flags, order as u32) })?;
         // INVARIANT: The page is fresh and cleared.
         Some(Self {
@@ -70,7 +71,6 @@ impl Drop for Chunk {
 }
 
 /// Up to 768 KiB of pages, allocated as they are needed. Keep one for each CPU.
-#[derive(Default)]
 pub struct BufferPool {
     chunks: [Option<Chunk>; CHUNKS],
     current: usize,
@@ -80,6 +80,13 @@ pub struct BufferPool {
 unsafe impl Send for BufferPool {}
 
 impl BufferPool {
+    /// Creates a pool with its first pages, so that sending goes on when memory is short. Sleeps.
+    pub fn new() -> Result<Self> {
+        let mut chunks = [const { None }; CHUNKS];
+        chunks[0] = Some(Chunk::allocate(CHUNK_SHIFT, bindings::GFP_KERNEL).ok_or(ENOMEM)?);
+        Ok(Self { chunks, current: 0 })
+    }
+
     #[inline]
     pub(crate) fn current(&mut self) -> Option<&mut Chunk> {
         self.chunks.get_mut(self.current)?.as_mut()
@@ -99,7 +106,9 @@ impl BufferPool {
             self.current = free.unwrap_or(self.current.wrapping_add(1) % CHUNKS);
             let slot = self.chunks.get_mut(self.current)?;
             if free.is_none() || slot.is_none() {
-                *slot = Chunk::allocate(CHUNK_SHIFT).or_else(|| Chunk::allocate(SMALL_CHUNK_SHIFT));
+                let allocate = |shift| Chunk::allocate(shift, bindings::GFP_ATOMIC);
+                // On failure the old chunk stays: it comes free when its packets have left.
+                *slot = Some(allocate(CHUNK_SHIFT).or_else(|| allocate(SMALL_CHUNK_SHIFT))?);
             }
         }
         self.current().filter(|chunk| fits(chunk))

@@ -110,7 +110,8 @@ struct Family {
 impl Family {
     /// # Safety
     ///
-    /// `namespace` must outlive the result, and `audience` must outlive it by a grace period.
+    /// The result must be closed while `namespace` lives, and a grace period before
+    /// `audience` is freed.
     unsafe fn open<R: Receiver, const IPV4: bool>(
         namespace: *mut bindings::net,
         audience: &Audience<R>,
@@ -166,13 +167,15 @@ impl Family {
     }
 }
 
-impl Drop for Family {
-    fn drop(&mut self) {
+impl Family {
+    /// Returns the hook, which netfilter may read for another grace period.
+    fn close(self) -> Pin<KBox<Opaque<bindings::nf_hook_ops>>> {
         // SAFETY: By the type invariants; the namespace outlives `self`.
         unsafe {
             bindings::nf_unregister_net_hook(self.namespace, self.hook.get());
             bindings::udp_tunnel_sock_release(self.sock.as_ptr());
         }
+        self.hook
     }
 }
 
@@ -212,7 +215,11 @@ impl<R: Receiver> Listener<R> {
 
 impl<R: Receiver> Drop for Listener<R> {
     fn drop(&mut self) {
-        self.families = [None, None];
+        let hooks = self
+            .families
+            .each_mut()
+            .map(|family| family.take().map(Family::close));
         rcu::synchronize_rcu();
+        drop(hooks);
     }
 }

@@ -2,9 +2,10 @@
 
 //! Address vectors and address handles.
 
-use crate::{object::Object, pd, Driver, Gid, UserData, PORT};
+use crate::{device::Device, object::Object, pd, Driver, Gid, UserData, PORT};
 use core::net::Ipv6Addr;
 use kernel::prelude::*;
+use net::NetDevice;
 use rdma_bindings as bindings;
 
 /// The way to a peer.
@@ -36,14 +37,14 @@ impl AddressVector {
     /// # Safety
     ///
     /// The core must have filled in the source GID of `attr`, and still hold it.
-    pub(crate) unsafe fn from_raw(attr: &bindings::rdma_ah_attr) -> Result<Self> {
+    pub(crate) unsafe fn from_raw(attr: &bindings::rdma_ah_attr, port: &NetDevice) -> Result<Self> {
         if attr.port_num != PORT || u32::from(attr.ah_flags) & bindings::IB_AH_GRH == 0 {
             return Err(EINVAL);
         }
         // SAFETY: By the caller's guarantee; both unions hold plain bytes.
         let (source, destination, mac) = unsafe {
             (
-                Gid::from_raw(attr.grh.sgid_attr)?,
+                Gid::from_raw(attr.grh.sgid_attr, port)?,
                 attr.grh.dgid.raw,
                 attr.__bindgen_anon_1.roce.dmac,
             )
@@ -128,7 +129,8 @@ pub(crate) unsafe extern "C" fn create<D: Driver>(
     unsafe {
         Storage::<D>::create(ah, || {
             let (device, pd) = pd::get::<D>((*ah).pd);
-            let vector = AddressVector::from_raw(&*(*attr).ah_attr)?;
+            let vector =
+                AddressVector::from_raw(&*(*attr).ah_attr, &Device::<D>::get((*ah).device).netdev)?;
             D::Ah::new(device, pd, vector, UserData::from_raw(udata))
         })
     }

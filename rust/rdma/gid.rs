@@ -24,12 +24,15 @@ pub struct Gid {
 }
 
 impl Gid {
-    /// Fails if the entry's interface is gone.
+    /// Fails with `ENODEV` unless the entry's interface is in the namespace of `port`.
     ///
     /// # Safety
     ///
     /// `attr` must be null, or belong to an entry of the core's table that the caller holds.
-    pub(crate) unsafe fn from_raw(attr: *const bindings::ib_gid_attr) -> Result<Self> {
+    pub(crate) unsafe fn from_raw(
+        attr: *const bindings::ib_gid_attr,
+        port: &NetDevice,
+    ) -> Result<Self> {
         if attr.is_null() {
             return Err(EINVAL);
         }
@@ -38,7 +41,9 @@ impl Gid {
         // SAFETY: The entry is held, and RCU keeps its network device alive.
         unsafe {
             let netdev = bindings::gid_attr_ndev_rcu(attr);
-            if netdev.is_null() {
+            if netdev.is_null()
+                || NetDevice::from_raw(netdev).raw_namespace() != port.raw_namespace()
+            {
                 return Err(ENODEV);
             }
             bindings::rdma_read_gid_l2_fields(attr, &mut vlan, ptr::null_mut());
@@ -60,7 +65,12 @@ pub(crate) unsafe extern "C" fn add<D: Driver>(
     _context: *mut *mut c_void,
 ) -> c_int {
     // SAFETY: By the caller's guarantee.
-    status(|| unsafe { Device::<D>::driver((*attr).device).add_gid(&Gid::from_raw(attr)?) })
+    let (device, gid) = unsafe {
+        let device = Device::<D>::get((*attr).device);
+        (device, Gid::from_raw(attr, &device.netdev))
+    };
+    // The core also lists upper devices in other namespaces, whose packets never reach us.
+    status(|| gid.map_or(Ok(()), |gid| device.driver.add_gid(&gid)))
 }
 
 /// # Safety

@@ -8,7 +8,7 @@
 //! sparse, so an implicit region is just one that covers every address.
 
 use crate::Span;
-use core::ptr;
+use core::{ops::Range, ptr};
 use kernel::{
     container_of,
     error::to_result,
@@ -28,8 +28,23 @@ const STEP: usize = 32;
 
 #[derive(Clone, Copy)]
 struct Page {
+    /// The kernel address.
     address: usize,
     writable: bool,
+}
+
+impl Page {
+    fn as_raw(&self) -> *mut bindings::page {
+        // SAFETY: The address is that of a page in the direct map.
+        unsafe { bindings::virt_to_page(ptr::with_exposed_provenance(self.address)) }
+    }
+
+    /// Secret memory has been taken out of the direct map.
+    fn is_reachable(&self) -> bool {
+        let (mut byte, from) = (0u8, ptr::with_exposed_provenance(self.address));
+        // SAFETY: `byte` is valid for writes, and any address may be tried.
+        unsafe { bindings::copy_from_kernel_nofault((&raw mut byte).cast(), from, 1) == 0 }
+    }
 }
 
 /// A range of a program's address space whose pages are looked up when needed.
@@ -98,23 +113,50 @@ impl OnDemand {
             let this = &*container_of!(Opaque::cast_from(notifier), Self, notifier);
             (this, (*range).start & PAGE_MASK, (*range).end)
         };
-        // Taking the lock also waits for the copies in flight.
-        let forget_some = |present: &mut RBTree<usize, Page>| {
-            // SAFETY: This is the callback, and the lock is the one that `fetch_step` takes.
-            unsafe { bindings::mmu_interval_set_seq(notifier, sequence) };
-            let mut cursor = present.cursor_lower_bound_mut(&start);
-            for _ in 0..STEP {
-                match cursor.filter(|cursor| *cursor.current().0 < end) {
-                    Some(stale) => drop(stale.remove_current()),
-                    None => return false,
-                }
-                cursor = present.cursor_lower_bound_mut(&start);
-            }
-            true
-        };
-        // SAFETY: Ranges are invalidated in process context, with interrupts on.
-        while unsafe { BhOff::with_unchecked(|bh| this.present.write(bh, forget_some)) } {}
+        // SAFETY: This is the callback, and `forget` holds the lock that `fetch_step` takes.
+        this.forget(start..end, || unsafe {
+            bindings::mmu_interval_set_seq(notifier, sequence)
+        });
         true
+    }
+
+    /// Waits for the copies in flight and removes the pages of a range.
+    ///
+    /// Only for process context with interrupts on. Calls `locked` under the lock.
+    fn forget(&self, range: Range<usize>, locked: impl Fn()) {
+        loop {
+            let mut written = [None; STEP];
+            let remove_some = |present: &mut RBTree<usize, Page>| {
+                locked();
+                written.iter_mut().all(|slot| {
+                    let cursor = present.cursor_lower_bound_mut(&range.start);
+                    let Some(stale) = cursor.filter(|cursor| *cursor.current().0 < range.end)
+                    else {
+                        return false;
+                    };
+                    let (_, page) = stale.remove_current().1.to_key_value();
+                    if page.writable {
+                        // SAFETY: The page was in the table, so it is still mapped.
+                        unsafe { bindings::get_page(page.as_raw()) };
+                        *slot = Some(page);
+                    }
+                    true
+                })
+            };
+            // SAFETY: Both notifiers and destruction run in such a context.
+            let more = unsafe { BhOff::with_unchecked(|bh| self.present.write(bh, remove_some)) };
+            // Our stores went past the page tables, so reclaim would think the pages clean.
+            for page in written.into_iter().flatten() {
+                // SAFETY: A reference was taken above, which this gives up.
+                unsafe {
+                    bindings::set_page_dirty(page.as_raw());
+                    bindings::put_page(page.as_raw());
+                }
+            }
+            if !more {
+                return;
+            }
+        }
     }
 
     /// Runs `f` on the bytes at `offset`, up to `limit` and the end of their page.
@@ -204,6 +246,7 @@ impl OnDemand {
         to_result(unsafe { bindings::hmm_range_fault(&mut range) })?;
         drop(mapping);
 
+        let mut reachable = true;
         let mut nodes = KVec::with_capacity(STEP, GFP_KERNEL)?;
         for (user, entry) in (start..end).step_by(PAGE_SIZE).zip(entries) {
             if entry & bindings::HMM_PFN_VALID != 0 {
@@ -213,6 +256,7 @@ impl OnDemand {
                         .expose_provenance(),
                     writable: entry & bindings::HMM_PFN_WRITE != 0,
                 };
+                reachable &= page.is_reachable();
                 nodes.push_within_capacity(RBTreeNode::new(user, page, GFP_KERNEL_ACCOUNT)?)?;
             }
         }
@@ -221,6 +265,9 @@ impl OnDemand {
                 // SAFETY: The notifier is registered, and the callback takes this lock.
                 if unsafe { bindings::mmu_interval_read_retry(notifier, range.notifier_seq) } {
                     return Err(EBUSY);
+                }
+                if !reachable {
+                    return Err(EFAULT);
                 }
                 nodes
                     .drain_all()
@@ -234,6 +281,7 @@ impl OnDemand {
 #[pinned_drop]
 impl PinnedDrop for OnDemand {
     fn drop(self: Pin<&mut Self>) {
+        self.forget(0..usize::MAX, || ());
         // SAFETY: The notifier is registered.
         unsafe { bindings::mmu_interval_notifier_remove(self.notifier.get()) };
     }

@@ -168,7 +168,7 @@ impl ScatterList<'_> {
         };
         to_result(mapped)?;
         walk.list.shift = page_size.trailing_zeros();
-        walk.list.first = walk.mr.iova as usize & (page_size as usize - 1);
+        walk.list.first = walk.mr.iova as usize & (page_size as usize).wrapping_sub(1);
         walk.list.length = walk.mr.length as usize;
         Ok(mapped as u32)
     }

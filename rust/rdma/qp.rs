@@ -4,6 +4,7 @@
 
 use crate::{
     cq,
+    device::Device,
     event::{Subscription, Target},
     object::{status, Object},
     pd, srq, wr, Driver, PostedSend, PostedWork, QpAttributes, QpChange, QpHandle, UserData, PORT,
@@ -219,7 +220,8 @@ pub(crate) unsafe extern "C" fn modify<D: Driver>(
 ) -> c_int {
     // SAFETY: By the caller's guarantee.
     status(|| unsafe {
-        let change = QpChange::new(&*attr, mask as u32, (*qp).qp_type)?;
+        let port = &Device::<D>::get((*qp).device).netdev;
+        let change = QpChange::new(&*attr, mask as u32, (*qp).qp_type, port)?;
         Storage::<D>::get(qp).qp.modify(&change)
     })
 }

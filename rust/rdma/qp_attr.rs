@@ -4,6 +4,7 @@
 
 use crate::{AccessFlags, AddressVector, PORT};
 use kernel::prelude::*;
+use net::NetDevice;
 use rdma_bindings as bindings;
 
 /// The state of a queue pair.
@@ -141,13 +142,14 @@ impl<'a> QpChange<'a> {
         attr: &'a bindings::ib_qp_attr,
         mask: u32,
         kind: bindings::ib_qp_type,
+        port: &NetDevice,
     ) -> Result<Self> {
         if mask & !bindings::IB_QP_ATTR_STANDARD_BITS != 0 {
             return Err(EOPNOTSUPP);
         }
         // SAFETY: With this bit set, the core holds the source GID.
         let address = (mask & bindings::IB_QP_AV != 0)
-            .then(|| unsafe { AddressVector::from_raw(&attr.ah_attr) });
+            .then(|| unsafe { AddressVector::from_raw(&attr.ah_attr, port) });
         Ok(Self {
             attr,
             mask,

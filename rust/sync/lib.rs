@@ -2,6 +2,9 @@
 
 //! Synchronisation and deferral for code that runs with bottom halves off.
 
+#[cfg(CONFIG_PREEMPT_RT)]
+compile_error!("PREEMPT_RT is not supported: it preempts code that has bottom halves off.");
+
 mod context;
 mod lock;
 mod percpu;

@@ -21,7 +21,10 @@ pub struct PerCpu<T>(Pin<KVBox<[Padded<T>]>>);
 
 impl<T> PerCpu<T> {
     /// Creates the values.
-    pub fn new<I: PinInit<T>>(mut make: impl FnMut() -> I) -> Result<Self> {
+    pub fn new<I: PinInit<T, E>, E>(mut make: impl FnMut() -> I) -> Result<Self>
+    where
+        Error: From<E>,
+    {
         let values = KVBox::pin_slice(
             |_| {
                 let value = make();

@@ -60,8 +60,8 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) fn new(settings: Settings) -> Result<Self> {
         let buffers = PerCpu::new(|| {
-            pin_init!(Buffers {
-                outgoing <- new_bh_lock!(BufferPool::default()),
+            try_pin_init!(Buffers {
+                outgoing <- new_bh_lock!(BufferPool::new()?),
                 incoming <- new_bh_lock!(pin_init::init_zeroed()),
             })
         })?;

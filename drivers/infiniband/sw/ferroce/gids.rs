@@ -48,8 +48,10 @@ impl Gids {
         })
     }
 
-    pub(crate) fn contains(&self, address: Ipv6Addr) -> bool {
-        self.find(address, |_| true).is_some()
+    /// Returns whether `address` is on the same interface as `ours`.
+    pub(crate) fn is_beside(&self, address: Ipv6Addr, ours: &Gid) -> bool {
+        self.find(address, |gid| gid.interface == ours.interface)
+            .is_some()
     }
 
     /// Returns the entry that takes packets for `address` from `netdev`.

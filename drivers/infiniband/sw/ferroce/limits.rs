@@ -24,6 +24,9 @@ pub(crate) const GIDS: u16 = 1024;
 pub(crate) const GROUPS: u32 = 8192;
 pub(crate) const GROUP_MEMBERS: usize = 56;
 
+/// Bytes of waiting entries that resizing a queue carries over, with its lock held.
+pub(crate) const RESIZE_BYTES: usize = 8 << 20;
+
 /// Bytes of received packets that may wait for their turn, or for a page.
 pub(crate) const PARKED_BYTES: u32 = 64 << 20;
 

@@ -3,6 +3,7 @@
 //! A ring shared with a program.
 
 use super::put;
+use crate::limits;
 use core::mem::offset_of;
 use kernel::{
     prelude::*,
@@ -153,6 +154,9 @@ impl Ring {
     fn take_entries(&self, old: &Self, first: u32, count: u32) -> Result {
         if count > self.mask {
             return Err(EINVAL);
+        }
+        if self.slot_size.saturating_mul(count as usize) > limits::RESIZE_BYTES {
+            return Err(EBUSY);
         }
         for index in 0..count {
             let entry = old.slot(first.wrapping_add(index)).ok_or(EINVAL)?;

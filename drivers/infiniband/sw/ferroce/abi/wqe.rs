@@ -104,6 +104,9 @@ fn decode_send(
         ))
     };
 
+    let length = get_u32(header, offset_of!(rxe_send_wqe, dma.length));
+    let count = get_u32(header, offset_of!(rxe_send_wqe, dma.num_sge));
+
     let mut operands = Operands::None;
     match opcode {
         // Its operand is a kernel pointer.
@@ -124,7 +127,7 @@ fn decode_send(
         }
         Opcode::Flush => {
             let at = remote(at!(wr.flush.rkey), at!(wr.flush.remote_addr));
-            let length = get_u32(header, at!(wr.flush.length));
+
             return without_data(
                 Operation::Flush(at, flush(header)?),
                 length.into(),
@@ -145,15 +148,15 @@ fn decode_send(
         _ => (work.remote_key, work.remote_address) = (rdma.key, rdma.address),
     }
 
-    let (length, data) = if flags.contains(SendFlag::Inline) {
-        let length = get_u32(header, offset_of!(rxe_send_wqe, dma.length));
+    // The provider's extended interface stores inline data without setting the flag.
+    let inline = flags.contains(SendFlag::Inline) || count == 0 && length != 0;
+    let (length, data) = if inline {
         if !opcode.sends_data() || length > rules.max_inline {
             return Err(Status::LocalOperation);
         }
         (length.into(), Data::Inline(length))
     } else {
         // The provider's own sum of the lengths is not always right.
-        let count = get_u32(header, offset_of!(rxe_send_wqe, dma.num_sge));
         (
             read_segments(slot, SEND_HEADER, count, rules.max_segments, segments)?,
             Data::Segments,

@@ -131,7 +131,7 @@ impl Arrival<'_> {
                 .filter_map(|n| self.device.qps.get(n));
             let delivered = members
                 .map(|qp| qp.receive(datagram, bh, |run| deliver(run, first, &packet, payload)));
-            if delivered.count() == 0 {
+            if delivered.last().is_none() {
                 self.tally.add(Counter::DropNoQp, 1);
             }
             return next;

@@ -22,6 +22,8 @@ use sync::BhOff;
 const BUDGET: usize = 256 << 10;
 /// What a step costs besides its bytes.
 const STEP_COST: usize = 512;
+/// Unfinished work is never left for longer than this.
+const SAFETY_NET_NS: u64 = 20_000_000;
 
 pub(crate) struct Run<'a> {
     pub(crate) transport: &'a mut QueuePair<Heap>,
@@ -207,6 +209,9 @@ impl<'a> Run<'a> {
             && qp.stage.xchg(stage as u32, Full) != stage as u32;
         if changed || self.budget == 0 {
             self.alarm.note_progress();
+            // The caller runs it again, unless the caller is a peer that is then destroyed.
+            let soon = Instant::from_nanos(self.now.as_nanos().saturating_add(SAFETY_NET_NS));
+            self.alarm.update(&qp.timer, self.now, Some(soon), false);
             return Progress::More;
         }
 

@@ -38,7 +38,9 @@ fn to_transport(state: QpState) -> State {
 
 /// Returns the peer's number, if data is to reach it without packets.
 fn local_peer(qp: &datapath::Qp, new: &QpAttributes) -> Option<u32> {
-    let local = qp.device.settings.one_copy && qp.device.gids.contains(new.address?.destination);
+    let path = new.address?;
+    let local =
+        qp.device.settings.one_copy && qp.device.gids.is_beside(path.destination, &path.source);
     // One that is connected to itself would be both reading and changing its queues.
     (local && new.dest_qp != qp.number).then_some(new.dest_qp)
 }
