@@ -52,6 +52,7 @@ reload_driver() {
 		rdma-driver "$DRIVER"
 	fi
 	require_driver
+	[[ $(dmesg) != *"unknown parameter"* ]] || fail "the module ignored one of: $*"
 }
 
 # start_background NAME [4|6]: starts that test of verbs/background.c.

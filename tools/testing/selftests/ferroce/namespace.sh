@@ -39,11 +39,8 @@ exclusive_mode() {
 	ip link add veth0 netns client type veth peer name veth1 netns server
 	configure_netdev veth0 1500 $CLIENT_IP4 fd00::1 "${CLIENT[@]}"
 	configure_netdev veth1 1500 $SERVER_IP4 fd00::2 "${SERVER[@]}"
-	# As with rxe, a new device starts in the initial namespace.
-	on_client rdma link add rxe0 type rxe netdev veth0
-	on_server rdma link add rxe1 type rxe netdev veth1
-	rdma dev set rxe0 netns client
-	rdma dev set rxe1 netns server
+	add_device rxe0 veth0 "${CLIENT[@]}"
+	add_device rxe1 veth1 "${SERVER[@]}"
 
 	expect_eq "$(on_client ls /sys/class/infiniband)" rxe0 "the client's devices"
 	expect_eq "$(on_server ls /sys/class/infiniband)" rxe1 "the server's devices"

@@ -13,7 +13,7 @@ topology_veth
 check_programs 4 transfer datagram ordering headers counters
 check_programs 6 smoke
 topology_single
-check_programs 4 transfer protection retry ordering error_state atomic paging counters
+check_traffic 4 "${TRAFFIC_PROGRAMS[@]}"
 
 reload_driver extensions=0
 topology_veth

@@ -4,7 +4,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/mman.h>
+
 
 static int kernel_log;
 
@@ -109,6 +109,27 @@ static void srq_limits(void)
 	CHECK_EQ(try_srq(1, near.limits.max_srq_sge + 1), EINVAL);
 	expect_quiet_log();
 	CHECK_OK(ibv_dealloc_pd(near.pd));
+}
+
+static void multicast_limit(void)
+{
+	const union ibv_gid group = { .raw = { [10] = 0xff, 0xff, 239, 1, 2, 3 } };
+	struct ibv_cq *cq = node_new_cq(&near, 1);
+	struct ibv_qp_init_attr init = {
+		.send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1, 0 }, .qp_type = IBV_QPT_UD,
+	};
+	struct ibv_qp *member = NULL, *extra = ibv_create_qp(near.pd, &init);
+
+	watch_log();
+	for (int i = 0; i < near.limits.max_mcast_qp_attach; i++) {
+		member = ibv_create_qp(near.pd, &init);
+		CHECK(member);
+		CHECK_OK(ibv_attach_mcast(member, &group, 0));
+	}
+	CHECK_EQ(ibv_attach_mcast(extra, &group, 0), ENOMEM);
+	CHECK_OK(ibv_detach_mcast(member, &group, 0));
+	CHECK_OK(ibv_attach_mcast(extra, &group, 0));
+	expect_quiet_log();
 }
 
 static void queues_hold_what_they_report(void)
@@ -218,6 +239,7 @@ static const struct test tests[] = {
 	{ "QP limits", qp_limits },
 	{ "CQ limits", cq_limits },
 	{ "SRQ limits", srq_limits },
+	{ "a group takes as many members as reported", multicast_limit },
 	{ "work queues hold what they report", queues_hold_what_they_report },
 	{ "a freed QP number does not return soon", qp_numbers_rest },
 	{ "a CQ holds over a million entries", million_completions },
