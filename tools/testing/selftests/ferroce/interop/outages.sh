@@ -135,6 +135,22 @@ survives_deletion() {
 	stop_writers_and_check
 }
 
+show_kernel_logs() {
+	dmesg | tail -n 40
+	peer dmesg --read-clear | tail -n 40 | sed 's/^/server: /'
+}
+
+with_kernel_logs() {
+	defer show_kernel_logs
+	"$@"
+}
+
+# Services that one outage has left broken can say nothing about the next.
+check_outage() {
+	check "$1" with_kernel_logs "${@:2}"
+	[ "$ktap_status" = 0 ] || exit 0
+}
+
 SERVER=(peer) SERVER_IP4=192.0.2.2 CLIENT_IP4=192.0.2.1
 expect_eq "$(peer rdma-driver)" "$DRIVER" "the second guest's driver"
 add_device_on_bridge $CLIENT_IP4
@@ -144,9 +160,9 @@ start_services "${SERVICES[@]}"
 for name in "${STORAGE[@]}"; do
 	check "$name: fio verifies" verify_service "$name"
 done
-check "all resume after carrier loss" resumes_after carrier_loss
-check "all resume after 15 s of total loss" resumes_after total_loss
-check "all survive deleting the client's device" survives_deletion client
-check "all survive deleting the server's device" survives_deletion server
-check "all resume after the link is set down and up" resumes_after link_down
+check_outage "all resume after carrier loss" resumes_after carrier_loss
+check_outage "all resume after 15 s of total loss" resumes_after total_loss
+check_outage "all survive deleting the client's device" survives_deletion client
+check_outage "all survive deleting the server's device" survives_deletion server
+check_outage "all resume after the link is set down and up" resumes_after link_down
 check "the services disconnect" stop_services "${SERVICES[@]}"
