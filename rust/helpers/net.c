@@ -2,6 +2,7 @@
 /* Inline functions and macros for rust/net. */
 
 #include <linux/crc32.h>
+#include <linux/if_vlan.h>
 #include <linux/igmp.h>
 #include <linux/inetdevice.h>
 #include <linux/netdevice.h>
@@ -255,4 +256,14 @@ struct net *rust_helper_maybe_get_net(struct net *net)
 void rust_helper_put_net(struct net *net)
 {
 	put_net(net);
+}
+
+bool rust_helper_is_vlan_dev(const struct net_device *dev)
+{
+	return is_vlan_dev(dev);
+}
+
+struct net_device *rust_helper_vlan_dev_real_dev(const struct net_device *dev)
+{
+	return vlan_dev_real_dev(dev);
 }

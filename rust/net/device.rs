@@ -62,6 +62,17 @@ impl NetDevice {
         NonNull::new(unsafe { bindings::maybe_get_net(self.raw_namespace()) }).map(Namespace)
     }
 
+    /// Returns the device beneath a VLAN, and any other device itself.
+    pub fn without_vlans(&self) -> &Self {
+        // SAFETY: The device is alive, and a VLAN holds the device beneath it until it is freed.
+        unsafe {
+            match bindings::is_vlan_dev(self.as_raw()) {
+                true => Self::from_raw(bindings::vlan_dev_real_dev(self.as_raw())),
+                false => self,
+            }
+        }
+    }
+
     /// Returns the interface index.
     pub fn index(&self) -> u32 {
         // SAFETY: The device is alive.

@@ -106,9 +106,11 @@ impl<D: Driver> Device<D> {
         }
         // SAFETY: The device is not registered when this runs. It calls `release`.
         let unregistered = ScopeGuard::new(|| unsafe { bindings::ib_dealloc_device(raw) });
+        // The core finds a VLAN's addresses only from the device beneath it.
+        let port = netdev.without_vlans().as_raw();
         // SAFETY: The device is fully described, and has no DMA device.
         unsafe {
-            to_result(bindings::ib_device_set_netdev(raw, netdev.as_raw(), PORT))?;
+            to_result(bindings::ib_device_set_netdev(raw, port, PORT))?;
             to_result(bindings::ib_register_device(
                 raw,
                 name.as_char_ptr(),

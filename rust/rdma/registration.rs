@@ -37,10 +37,11 @@ struct Links<D: Driver> {
 }
 
 impl<D: Driver> Links<D> {
-    /// Runs `f` on the registered device on top of `netdev`, if there is one.
+    /// Runs `f` on the registered device that serves `netdev`, if there is one.
     fn with_device(&self, netdev: &NetDevice, f: impl FnOnce(*mut bindings::ib_device)) -> bool {
+        let port = netdev.without_vlans().as_raw();
         // SAFETY: The network device is alive.
-        let device = unsafe { bindings::ib_device_get_by_netdev(netdev.as_raw(), D::ID as u32) };
+        let device = unsafe { bindings::ib_device_get_by_netdev(port, D::ID as u32) };
         if device.is_null() {
             return false;
         }
@@ -85,15 +86,19 @@ impl<D: Driver> Links<D> {
 
 impl<D: Driver> Observer for Links<D> {
     fn notify(&self, netdev: &NetDevice, event: DeviceEvent) {
-        // SAFETY: The device is ours, and the reference keeps it registered.
-        self.with_device(netdev, |device| unsafe {
+        self.with_device(netdev, |raw| {
+            // SAFETY: The device is ours, and the reference keeps it registered.
+            let device = unsafe { Device::<D>::get(raw) };
+            if !ptr::eq(netdev, &*device.netdev) && !ptr::eq(netdev, netdev.without_vlans()) {
+                return;
+            }
             match event {
-                // Unregistering takes RTNL, which is held here.
-                DeviceEvent::Unregistering => bindings::ib_unregister_device_queued(device),
+                // SAFETY: As above. Unregistering at once would take RTNL, which is held.
+                DeviceEvent::Unregistering => unsafe { bindings::ib_unregister_device_queued(raw) },
                 DeviceEvent::LinkChanged => {
-                    Device::<D>::driver(device).link_changed(netdev.has_link());
-                    // The core does the same, except for bonds; it drops repeats.
-                    bindings::ib_dispatch_port_state_event(device, netdev.as_raw());
+                    device.driver.link_changed(device.netdev.has_link());
+                    // SAFETY: As above. The core does the same, except for bonds; it drops repeats.
+                    unsafe { bindings::ib_dispatch_port_state_event(raw, netdev.as_raw()) };
                 }
             }
         });
