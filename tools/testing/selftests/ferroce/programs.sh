@@ -51,10 +51,10 @@ perftest() {
 	client_said "^ *$size +20 "
 }
 
-# cm_example PROGRAM
+# cm_example PROGRAM PORT: the port that it uses by default.
 cm_example() {
-	local program=("$1" -p 7174 -c 2 -C 5)
-	run_pair 7174 "${program[@]}" -b "$SERVER_IP4" -- "${program[@]}" -s "$SERVER_IP4"
+	local program=("$1" -c 2 -C 5)
+	run_pair "$2" "${program[@]}" -b "$SERVER_IP4" -- "${program[@]}" -s "$SERVER_IP4"
 	client_said "data transfers complete"
 }
 
@@ -104,7 +104,7 @@ check "ibv_uc_pingpong" pingpong uc
 check "ibv_ud_pingpong" pingpong ud
 check "ibv_srq_pingpong" pingpong srq -q 4
 check "rping over IPv6" ping_server "$SERVER_IP6"
-check "ucmatose" cm_example ucmatose
-check "udaddy" cm_example udaddy
+check "ucmatose" cm_example ucmatose 7471
+check "udaddy" cm_example udaddy 7174
 check "rstream" stream_socket
 check "mckey" multicast 239.1.2.3

@@ -80,7 +80,7 @@ static void sends(void)
 	ibv_wr_start(qp);
 	add_send(0, 0);
 	set_buffer(0, 300);
-	
+
 	add_send(1, IBV_SEND_INLINE);
 	ibv_wr_set_inline_data(qp, a.buffer.data + 1000, 300);
 	CHECK_OK(ibv_wr_complete(qp));

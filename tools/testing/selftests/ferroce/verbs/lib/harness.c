@@ -151,7 +151,7 @@ static int run_test(const struct test *test)
 	return EXIT_FAILURE;
 }
 
-static __noreturn void reject_arguments(const char *program)
+static _Noreturn void reject_arguments(const char *program)
 {
 	fprintf(stderr,
 		"usage: %s [-t TEXT] [-d DIRECTORY] NODE [NODE]\n"

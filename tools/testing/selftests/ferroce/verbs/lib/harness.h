@@ -14,9 +14,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define __noreturn _Noreturn
-#define __printf(string, first) [[gnu::format(printf, string, first)]]
-
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB 1024UL
 #define MIB (KIB * KIB)
@@ -36,10 +33,10 @@ extern int variant;
 int run_tests(int argc, char **argv, const struct test *tests, size_t count);
 #define RUN_TESTS(argc, argv, tests) run_tests(argc, argv, tests, ARRAY_SIZE(tests))
 
-__printf(3, 4) __noreturn void fail_at(const char *file, int line, const char *format, ...);
-__noreturn void skip(const char *reason);
+_Noreturn void fail_at(const char *file, int line, const char *format, ...);
+_Noreturn void skip(const char *reason);
 /* Says what the test is doing, to be printed if it fails. */
-__printf(1, 2) void doing(const char *format, ...);
+void doing(const char *format, ...);
 
 void check_at(const char *file, int line, const char *text, bool holds);
 void check_eq_at(const char *file, int line, const char *text, long long got, long long expected);

@@ -34,7 +34,7 @@ struct ibv_pd *node_new_pd(const struct node *node);
 struct ibv_cq *node_new_cq(const struct node *node, int entries);
 
 /* Reads one line of a file under the device's sysfs directory. */
-__printf(2, 3) const char *node_sysfs(const struct node *node, const char *format, ...);
+const char *node_sysfs(const struct node *node, const char *format, ...);
 uint64_t node_counter(const struct node *node, const char *name);
 void await_counter(const struct node *node, const char *name, uint64_t at_least);
 
