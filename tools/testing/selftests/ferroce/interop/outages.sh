@@ -11,6 +11,8 @@
 
 STORAGE=(nvme nfs srp iser)
 SERVICES=("${STORAGE[@]}" rds)
+# Seconds; enough for the QPs to fail, so that the services must connect again.
+LONGER_THAN_RETRIES=6
 declare -A writers
 
 # virtio-net cannot be made to lose its carrier, but a bridge over it can.
@@ -38,7 +40,6 @@ start_writers() {
 	for name in "${SERVICES[@]}"; do
 		start_ledger "$name" "$(count_file "$name")"
 		writers[$name]=$!
-		defer kill $!
 	done
 	writers_advance
 }
@@ -96,7 +97,7 @@ resumes_after() {
 link_down() {
 	on_client ip link set br0 down
 	on_server ip link set br0 down
-	writers_stall_for 3
+	writers_stall_for $LONGER_THAN_RETRIES
 	on_server ip link set br0 up
 	on_client ip link set br0 up
 }
@@ -105,7 +106,7 @@ carrier_loss() {
 	on_client ip link set eth0 down
 	on_server ip link set eth0 down
 	wait_until 10 grep -qx 0 /sys/class/net/br0/carrier
-	writers_stall_for 3
+	writers_stall_for $LONGER_THAN_RETRIES
 	on_server ip link set eth0 up
 	on_client ip link set eth0 up
 }
@@ -160,9 +161,9 @@ start_services "${SERVICES[@]}"
 for name in "${STORAGE[@]}"; do
 	check "$name: fio verifies" verify_service "$name"
 done
+check_outage "all resume after the link is set down and up" resumes_after link_down
 check_outage "all resume after carrier loss" resumes_after carrier_loss
 check_outage "all resume after 15 s of total loss" resumes_after total_loss
 check_outage "all survive deleting the client's device" survives_deletion client
 check_outage "all survive deleting the server's device" survives_deletion server
-check_outage "all resume after the link is set down and up" resumes_after link_down
 check "the services disconnect" stop_services "${SERVICES[@]}"

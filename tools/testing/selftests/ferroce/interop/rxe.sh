@@ -21,7 +21,8 @@ rping_in_both_roles() {
 	done
 }
 
-# rxe's ICRC for a FLUSH covers the transport headers twice.
+# rxe's ICRC for a FLUSH covers the transport headers twice, so a FLUSH gets
+# through only when retransmitted. That is slow, and has a case of its own.
 check_exchanges rxe no-flush
 
 topology_teardown
