@@ -4,6 +4,7 @@
 #include "lib/work.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum { EXPLICIT, IMPLICIT };
@@ -184,6 +185,29 @@ static void discarded_under_traffic(void)
 	move(&a, IBV_WR_RDMA_WRITE, 50000);
 }
 
+static void writes_survive_reclaim(void)
+{
+	open_paged(IBV_QPT_RC, variant);
+	/* This leaves the pages writable but clean, so reclaim may drop them. */
+	CHECK_OK(madvise(b.buffer.data, b.buffer.length, MADV_FREE));
+	move(&a, IBV_WR_RDMA_WRITE, 50000);
+	CHECK_OK(madvise(b.buffer.data, b.buffer.length, MADV_PAGEOUT));
+	CHECK_OK(memcmp(b.buffer.data + 100, b.buffer.model + 100, 50000));
+}
+
+static void secret_memory_is_denied(void)
+{
+	int fd = syscall(SYS_memfd_secret, 0);
+
+	if (fd < 0)
+		skip("the kernel has no secret memory");
+	open_paged(IBV_QPT_RC, variant);
+	CHECK_OK(ftruncate(fd, b.buffer.length));
+	CHECK(mmap(b.buffer.data, b.buffer.length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+		   fd, 0) != MAP_FAILED);
+	expect_denied();
+}
+
 static long pinned_kib(void)
 {
 	FILE *status = fopen("/proc/self/status", "r");
@@ -289,6 +313,8 @@ static const struct test tests[] = {
 	{ "implicit: a forked child keeps its copy", child_keeps_its_copy, IMPLICIT },
 	{ "explicit: pages discarded under traffic", discarded_under_traffic, EXPLICIT },
 	{ "implicit: pages discarded under traffic", discarded_under_traffic, IMPLICIT },
+	{ "what a peer wrote survives reclaim", writes_survive_reclaim, EXPLICIT },
+	{ "secret memory is denied", secret_memory_is_denied, EXPLICIT },
 	{ "explicit: prefetch", prefetch, EXPLICIT },
 	{ "implicit: prefetch", prefetch, IMPLICIT },
 	{ "a large region pins nothing", pins_nothing },
