@@ -13,7 +13,10 @@ driver   := drivers/infiniband/sw/ferroce/ferroce
 helpers  := $(addprefix rust/helpers/,net rdma sync)
 
 rdma_rxe-y := $(addsuffix .o,$(driver) $(roce) $(rdma) $(net) $(sync) $(bindings) \
-	$(helpers) rust/helpers/ops rust/helpers/modinfo)
+	$(helpers) rust/helpers/ops rust/helpers/trace rust/helpers/modinfo)
+
+# define_trace.h reads the header again.
+CFLAGS_rust/helpers/trace.o += -I$(src)/rust/helpers
 
 # Only Rust calls the helpers, so they have no prototypes.
 $(foreach h,$(helpers),$(eval CFLAGS_REMOVE_$(h).o := -Wmissing-prototypes -Wmissing-declarations))
@@ -37,6 +40,9 @@ $(eval $(call crate,$(driver),ferroce,sync net rdma roce))
 
 # Kbuild already passes the attribute that the crate needs under cargo.
 RUSTFLAGS_$(roce).o += -Aunused_attributes -Aclippy::duplicated_attributes
+
+# Outside a kernel tree, the option comes from make's command line.
+rustflags-$(CONFIG_RDMA_FERROCE_KUNIT_TEST) += --cfg CONFIG_RDMA_FERROCE_KUNIT_TEST
 
 generated := rust/bindings/generated.rs
 targets += $(generated)

@@ -9,6 +9,7 @@
 #include <uapi/rdma/rdma_user_rxe.h>
 
 #include "../helpers/ops.h"
+#include "../helpers/trace.h"
 #include "../helpers/net.c"
 #include "../helpers/rdma.c"
 #include "../helpers/sync.c"

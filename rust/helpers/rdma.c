@@ -101,3 +101,8 @@ struct page *rust_helper_virt_to_page(const void *address)
 {
 	return virt_to_page(address);
 }
+
+void rust_helper_log_qp_failure(const struct ib_qp *qp, const char *reason)
+{
+	ibdev_info_ratelimited(qp->device, "QP %u failed: %s\n", qp->qp_num, reason);
+}

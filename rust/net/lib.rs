@@ -12,6 +12,8 @@ mod multicast;
 mod notifier;
 mod route;
 mod service;
+#[cfg(CONFIG_RDMA_FERROCE_KUNIT_TEST)]
+mod tests;
 
 pub use batch::{Batch, Sender, Slot, Totals, HEADROOM};
 pub use buffer_pool::BufferPool;

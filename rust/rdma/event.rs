@@ -6,6 +6,7 @@
 //! they run from a softirq work item. Those of user objects only queue an
 //! event and wake the program, and run at once.
 
+use crate::CompletionStatus;
 use kernel::{
     new_spinlock_irq,
     prelude::*,
@@ -207,9 +208,26 @@ pub enum QpEvent {
 pub struct QpHandle(Channel, usize);
 
 impl QpHandle {
-    /// Reports `event`.
+    /// Reports `event`, and logs it at a limited rate if it is a failure.
     pub fn raise(&self, event: QpEvent, bh: &BhOff) {
+        if let QpEvent::Fatal | QpEvent::InvalidRequest | QpEvent::AccessViolation = event {
+            // SAFETY: Every event has a name, which is a static C string.
+            self.log(unsafe { CStr::from_char_ptr(bindings::ib_event_msg(event as u32)) });
+        }
         self.0.raise(event as u32, None, bh);
+    }
+
+    /// Logs, at a limited rate, that a work request ended with `status`.
+    pub fn log_failure(&self, status: CompletionStatus) {
+        // SAFETY: Every status has a name, which is a static C string.
+        self.log(unsafe { CStr::from_char_ptr(bindings::ib_wc_status_msg(status as u32)) });
+    }
+
+    fn log(&self, reason: &CStr) {
+        if let Some(Target::Qp(qp)) = &*self.0.work.handler().target.lock() {
+            // SAFETY: The queue pair is alive while the lock is held.
+            unsafe { bindings::log_qp_failure(*qp, reason.as_char_ptr()) };
+        }
     }
 
     /// Returns the pointer by which the consumer knows the queue pair.

@@ -35,6 +35,9 @@ mod shared_memory;
 mod span;
 mod srq;
 mod stats;
+#[cfg(CONFIG_RDMA_FERROCE_KUNIT_TEST)]
+mod tests;
+mod trace;
 mod umem;
 mod wc;
 mod work_queue;
@@ -60,6 +63,7 @@ pub use shared_memory::SharedMemory;
 pub use span::{AtomicWord, Span};
 pub use srq::{SharedReceiveQueue, SrqAttributes};
 pub use stats::PortCounters;
+pub use trace::{TracedPackets, Tracer};
 pub use umem::Umem;
 pub use wc::{
     Completion, CompletionOpcode, CompletionStatus, CompletionWord, DatagramOrigin,

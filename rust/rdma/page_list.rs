@@ -115,7 +115,7 @@ struct Walk<'a> {
 /// `mr` must be the start of a [`Walk`].
 unsafe extern "C" fn add_page(mr: *mut bindings::ib_mr, address: u64) -> c_int {
     // SAFETY: By the caller's guarantee.
-    let list = unsafe { &mut (*mr.cast::<Walk<'_>>()).list };
+    let list = unsafe { &mut *(*mr.cast::<Walk<'_>>()).list };
     if list.pages.len() < list.limit && list.pages.push_within_capacity(address as usize).is_ok() {
         0
     } else {

@@ -277,8 +277,8 @@ pub(crate) unsafe extern "C" fn post_send<D: Driver>(
             return Err(EOPNOTSUPP);
         }
         // SAFETY: A kernel consumer is posting the request to this queue pair.
-        data.qp
-            .post_send(unsafe { PostedSend::from_raw(wr, datagram) }?)
+        let send = unsafe { PostedSend::from_raw(wr, datagram) }?;
+        data.qp.post_send(send)
     };
     status(|| {
         // SAFETY: The core passes a list, and somewhere to point into it.

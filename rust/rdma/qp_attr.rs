@@ -147,8 +147,8 @@ impl<'a> QpChange<'a> {
         if mask & !bindings::IB_QP_ATTR_STANDARD_BITS != 0 {
             return Err(EOPNOTSUPP);
         }
-        // SAFETY: With this bit set, the core holds the source GID.
         let address = (mask & bindings::IB_QP_AV != 0)
+            // SAFETY: With this bit set, the core holds the source GID.
             .then(|| unsafe { AddressVector::from_raw(&attr.ah_attr, port) });
         Ok(Self {
             attr,

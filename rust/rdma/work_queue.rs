@@ -283,10 +283,9 @@ impl HeldReceive {
     /// Returns buffer `index` of the receive.
     #[inline]
     pub fn buffer(&self, index: usize) -> Option<Buffer<'_>> {
+        let segment = *self.segments.get(index)?;
         // SAFETY: The receive cannot complete while `self` is borrowed.
-        self.segments
-            .get(index)
-            .map(|&segment| unsafe { lend(segment, true) })
+        Some(unsafe { lend(segment, true) })
     }
 
     /// Gives up the buffers.

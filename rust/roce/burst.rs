@@ -37,6 +37,8 @@ pub struct Burst {
     pub packet: Packet,
     /// Their payload.
     pub source: Source,
+    /// The first has been sent before.
+    pub repeated: bool,
     pub(crate) purpose: Purpose,
     /// The first PSN.
     pub(crate) seq: Seq,
@@ -76,6 +78,7 @@ impl Burst {
         Self {
             packet,
             source: Source::None,
+            repeated: false,
             purpose,
             seq,
             span: 1,

@@ -11,6 +11,8 @@ mod percpu;
 mod rcu_cell;
 mod rwlock;
 mod table;
+#[cfg(CONFIG_RDMA_FERROCE_KUNIT_TEST)]
+mod tests;
 mod timer;
 mod work;
 

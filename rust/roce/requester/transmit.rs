@@ -167,7 +167,8 @@ impl<S: Storage> Requester<S> {
             // These own no PSN, so no range lies in them.
             Operation::Local(_) | Operation::Invalid(_) => Body::Send(Attachment::None),
         };
-        let mut packet = connection.packet(range.start, body, range.start < self.marks.next);
+        let repeated = range.start < self.marks.next;
+        let mut packet = connection.packet(range.start, body, repeated);
         let mut source = Source::None;
         if !request.operation.needs_response() {
             packet.dest_qp = dest_qp;
@@ -187,6 +188,7 @@ impl<S: Storage> Requester<S> {
         Burst {
             packet,
             source,
+            repeated,
             purpose: Purpose::Request(purpose),
             seq: range.start,
             span,

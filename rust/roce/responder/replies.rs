@@ -217,8 +217,12 @@ impl<S: Storage> Replies<S> {
             Answer::Atomic(value) => Body::AtomicResponse(slot.messages, value),
             _ => Body::ReadResponse(slot.messages),
         };
-        let packet = connection.packet(seq, body, self.is_repeat(seq));
-        let mut burst = Burst::bare(packet, Purpose::Response(purpose), seq);
+        let repeated = self.is_repeat(seq);
+        let packet = connection.packet(seq, body, repeated);
+        let mut burst = Burst {
+            repeated,
+            ..Burst::bare(packet, Purpose::Response(purpose), seq)
+        };
         if let Answer::Read(at, length) = slot.answer {
             let mtu = connection.config.mtu;
             burst.span = left.min(max_packets);

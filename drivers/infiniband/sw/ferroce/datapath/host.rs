@@ -86,6 +86,13 @@ impl Host<'_> {
         completion: &Completion,
         solicited: bool,
     ) {
+        if completion.status != CompletionStatus::Success {
+            self.qp.tracer.failed(completion);
+            // A flush is the consequence of a failure, or of the consumer's own wish.
+            if completion.status != CompletionStatus::Flushed {
+                self.qp.outlets.handle.log_failure(completion.status);
+            }
+        }
         let qp = (self.qp.number, &self.qp.outlets.handle);
         if id.is_some_and(|id| !cq.push(id, qp, completion, solicited, self.bh)) {
             self.tally.add(Counter::CqOverflows, 1);

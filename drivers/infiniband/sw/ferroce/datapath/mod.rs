@@ -15,9 +15,11 @@ mod receive;
 mod run;
 mod rxe_flush;
 mod schedule;
+mod trace;
 mod transmit;
 
 pub(crate) use qp::{Heap, Parts, Posting, Qp, Stage, State};
 pub(crate) use receive::receive;
 pub(crate) use run::Run;
+pub(crate) use trace::verbs_state;
 pub(crate) use transmit::{flow_of, Link};

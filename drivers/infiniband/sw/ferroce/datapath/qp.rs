@@ -21,7 +21,7 @@ use kernel::{
         Arc,
     },
 };
-use rdma::{Producer, QpHandle};
+use rdma::{Producer, QpHandle, Tracer};
 use roce::{QueuePair, RequestSlot};
 use sync::{new_bh_lock, BhLock, Timer, Work};
 
@@ -132,6 +132,7 @@ pub(crate) struct Qp {
     pub(crate) posting: Option<Posting>,
     pub(super) pd: u64,
     pub(super) outlets: Outlets,
+    pub(super) tracer: Tracer,
     /// A [`Stage`], written under the lock.
     pub(super) stage: Atomic<u32>,
     #[pin]
@@ -176,6 +177,7 @@ impl Qp {
             timer <- Timer::new(Resume::new(device.qps.clone(), number)),
             pager <- Work::threaded(Pager::new(device.qps.clone(), number)),
             outlets: Outlets { handle, send_cq, receive_cq },
+            tracer: Tracer { interface: device.netdev.index(), qp: number },
             stage: Atomic::new(Stage::Reset as u32),
             device: device.clone(),
             number,

@@ -7,7 +7,7 @@ use super::{
     parked::Held,
     payload::Payload,
     schedule::{Alarm, Progress},
-    Heap, Qp, Stage, State,
+    trace, Heap, Qp, Stage, State,
 };
 use crate::{
     counters::Counter,
@@ -15,6 +15,7 @@ use crate::{
 };
 use core::cell::Cell;
 use kernel::sync::atomic::{Full, Relaxed};
+use rdma::TracedPackets;
 use roce::{wire::Packet, Burst, Event, Fault, Host as _, Instant, QueuePair, Receipt, Step};
 use sync::BhOff;
 
@@ -35,6 +36,7 @@ pub(crate) struct Run<'a> {
     paging: &'a Cell<Paging>,
     alarm: &'a mut Alarm,
     was_paging: bool,
+    state_at_start: roce::State,
 }
 
 impl<'a> Run<'a> {
@@ -81,6 +83,7 @@ impl<'a> Run<'a> {
         let was_paging = paging.get().wanted.is_some();
         (
             Self {
+                state_at_start: transport.state(),
                 transport,
                 host,
                 now,
@@ -131,9 +134,18 @@ impl<'a> Run<'a> {
         self.spend(burst.packet.payload_len());
         match fault {
             // A fault further in is met again at the start of the next burst.
-            _ if packets != 0 => self
-                .transport
-                .sent(&mut self.host, burst, packets, self.now),
+            _ if packets != 0 => {
+                let traced = TracedPackets {
+                    count: packets,
+                    ..trace::packets(&burst.packet)
+                };
+                self.host.qp.tracer.sent(traced);
+                if burst.repeated {
+                    self.host.qp.tracer.retransmitted(traced);
+                }
+                self.transport
+                    .sent(&mut self.host, burst, packets, self.now)
+            }
             Some(fault @ (Fault::Denied | Fault::Length)) => {
                 self.transport.send_failed(&mut self.host, burst, fault)
             }
@@ -145,6 +157,7 @@ impl<'a> Run<'a> {
     /// Offers packets to the transport; returns false if they must wait for a page.
     #[inline]
     pub(super) fn offer(&mut self, packet: &Packet, payload: &Payload<'_>) -> bool {
+        self.host.qp.tracer.received(trace::packets(packet));
         match self
             .transport
             .receive(&mut self.host, packet, payload, self.now)
@@ -203,7 +216,12 @@ impl<'a> Run<'a> {
         if self.is_paging() && !self.was_paging {
             qp.pager.queue();
         }
-        let stage = Stage::from(self.transport.state());
+        let state = self.transport.state();
+        if state != self.state_at_start {
+            let from = trace::verbs_state(self.state_at_start);
+            qp.tracer.state_changed(from, trace::verbs_state(state));
+        }
+        let stage = Stage::from(state);
         // Whoever posts without seeing a failure is seen by the run that follows it.
         let changed = qp.stage.load(Relaxed) != stage as u32
             && qp.stage.xchg(stage as u32, Full) != stage as u32;

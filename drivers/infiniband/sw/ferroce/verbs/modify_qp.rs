@@ -4,7 +4,7 @@
 
 use super::Qp;
 use crate::{
-    datapath::{self, flow_of, Heap, Run},
+    datapath::{self, flow_of, verbs_state, Heap, Run},
     limits,
 };
 use kernel::prelude::*;
@@ -12,28 +12,16 @@ use rdma::{Access, QpAttributes, QpChange, QpState};
 use roce::{Config, Mtu, Psn, Service, State};
 use sync::BhOff;
 
-const STATES: [(QpState, State); 7] = [
-    (QpState::Reset, State::Reset),
-    (QpState::Init, State::Init),
-    (QpState::ReadyToReceive, State::ReadyToReceive),
-    (QpState::ReadyToSend, State::ReadyToSend),
-    (QpState::SendQueueDrain, State::SendQueueDrain),
-    (QpState::SendQueueError, State::SendQueueError),
-    (QpState::Error, State::Error),
-];
-
-fn to_verbs(state: State) -> QpState {
-    STATES
-        .iter()
-        .find(|pair| pair.1 == state)
-        .map_or(QpState::Error, |pair| pair.0)
-}
-
-fn to_transport(state: QpState) -> State {
-    STATES
-        .iter()
-        .find(|pair| pair.0 == state)
-        .map_or(State::Error, |pair| pair.1)
+fn transport_state(state: QpState) -> State {
+    match state {
+        QpState::Reset => State::Reset,
+        QpState::Init => State::Init,
+        QpState::ReadyToReceive => State::ReadyToReceive,
+        QpState::ReadyToSend => State::ReadyToSend,
+        QpState::SendQueueDrain => State::SendQueueDrain,
+        QpState::SendQueueError => State::SendQueueError,
+        QpState::Error => State::Error,
+    }
 }
 
 /// Returns the peer's number, if data is to reach it without packets.
@@ -71,7 +59,7 @@ impl Qp {
         BhOff::with(|bh| {
             let transport = &self.inner.state.lock(bh).transport;
             QpAttributes {
-                state: to_verbs(transport.state()),
+                state: verbs_state(transport.state()),
                 draining: transport.draining(),
                 send_psn: transport.send_psn().get(),
                 receive_psn: transport.receive_psn().get(),
@@ -99,7 +87,7 @@ impl Qp {
         BhOff::with(|bh| {
             let mut state = qp.state.lock(bh);
             // Traffic may have failed the queue pair meanwhile.
-            new.state = change.next_state(to_verbs(state.transport.state()))?;
+            new.state = change.next_state(verbs_state(state.transport.state()))?;
             if new.state == QpState::Reset {
                 state.clear();
             }
@@ -118,8 +106,8 @@ impl Qp {
             if change.sets_receive_psn() {
                 run.transport.set_receive_psn(Psn::new(new.receive_psn));
             }
-            if new.state == QpState::Reset || to_transport(new.state) != run.transport.state() {
-                run.set_state(to_transport(new.state));
+            if new.state == QpState::Reset || transport_state(new.state) != run.transport.state() {
+                run.set_state(transport_state(new.state));
             }
             // The doorbell below does whatever is left.
             let _ = run.finish();

@@ -544,6 +544,9 @@ fn an_oversized_management_datagram_costs_no_receive() {
         mtu: roce::Mtu::from_bytes(1024).unwrap(),
         ..default_config()
     });
+    for end in &mut pair.0.ends {
+        end.host.allocate(MEMORY);
+    }
     pair.post_receive(8, 296);
     pair.post(DATAGRAM, 257);
     pair.post(DATAGRAM, 256);

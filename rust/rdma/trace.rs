@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tracepoints. One that is off costs a no-op instruction.
+
+use crate::{Completion, CompletionOpcode, QpState};
+use kernel::prelude::*;
+
+/// Fires a tracepoint of `trace.h`. The kernel's `declare_trace!` finds only built-in ones.
+macro_rules! fire {
+    ($name:ident($($argument:expr),* $(,)?)) => {{
+        #[cfg(CONFIG_TRACEPOINTS)]
+        kernel::macros::paste! {
+            // SAFETY: The key is a tracepoint's. Each takes only integers and C
+            // strings, which it copies.
+            unsafe {
+                if kernel::jump_label::static_branch_unlikely!(
+                    rdma_bindings::[<__tracepoint_ $name>],
+                    rdma_bindings::tracepoint,
+                    key
+                ) {
+                    rdma_bindings::[<rust_do_trace_ $name>]($($argument),*);
+                }
+            }
+        }
+        #[cfg(not(CONFIG_TRACEPOINTS))]
+        let _ = ($($argument),*);
+    }};
+}
+
+/// A queue pair, as events name it.
+#[derive(Clone, Copy)]
+pub struct Tracer {
+    /// The index of its device's interface.
+    pub interface: u32,
+    /// Its number.
+    pub qp: u32,
+}
+
+/// Consecutive packets of one message.
+#[derive(Clone, Copy)]
+pub struct TracedPackets {
+    /// What they are.
+    pub kind: &'static CStr,
+    /// The first PSN.
+    pub psn: u32,
+    /// How many there are.
+    pub count: u32,
+    /// Their payload.
+    pub bytes: u32,
+}
+
+macro_rules! packet_event {
+    ($(#[$doc:meta])* $method:ident, $name:ident) => {
+        $(#[$doc])*
+        #[inline(always)]
+        pub fn $method(self, packets: TracedPackets) {
+            let TracedPackets { kind, psn, count, bytes } = packets;
+            fire!($name(self.interface, self.qp, kind.as_char_ptr(), psn, count, bytes));
+        }
+    };
+}
+
+impl Tracer {
+    packet_event!(
+        /// Records packets that left.
+        sent,
+        ferroce_send
+    );
+    packet_event!(
+        /// Records that packets which left had been sent before.
+        retransmitted,
+        ferroce_retransmit
+    );
+    packet_event!(
+        /// Records packets that reached the queue pair.
+        received,
+        ferroce_receive
+    );
+
+    /// Records a change of state.
+    #[inline(always)]
+    pub fn state_changed(self, from: QpState, to: QpState) {
+        fire!(ferroce_state(
+            self.interface,
+            self.qp,
+            from as u32,
+            to as u32
+        ));
+    }
+
+    /// Records a completion that is not a success.
+    #[inline(always)]
+    pub fn failed(self, completion: &Completion) {
+        let receive = matches!(
+            completion.opcode,
+            CompletionOpcode::Receive | CompletionOpcode::ReceiveWithWrite
+        );
+        fire!(ferroce_error_completion(
+            self.interface,
+            self.qp,
+            receive,
+            completion.status as u32
+        ));
+    }
+}

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! KUnit tests of lifetimes and contexts.
+
+use crate::{new_bh_lock, now_ns, BhOff, Handler, Owner, PerCpu, RcuCell, Table, Timer, Work};
+use kernel::{
+    new_spinlock_irq,
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Full, Relaxed},
+        Arc, Completion,
+    },
+    time::{delay::fsleep, Delta},
+};
+
+/// Counts its drops.
+struct Tracked(Arc<Atomic<u32>>);
+
+impl Drop for Tracked {
+    fn drop(&mut self) {
+        self.0.fetch_add(1, Full);
+    }
+}
+
+fn counter() -> Result<Arc<Atomic<u32>>> {
+    Ok(Arc::new(Atomic::new(0), GFP_KERNEL)?)
+}
+
+fn completion() -> Result<Arc<Completion>> {
+    Arc::pin_init(Completion::new(), GFP_KERNEL)
+}
+
+struct Signal(Arc<Completion>);
+
+impl Handler for Signal {
+    fn run(&self) {
+        self.0.complete_all();
+    }
+}
+
+/// Holds an object for a while, and notes how often it had been dropped by then.
+struct Holder {
+    table: Arc<Table<Tracked>>,
+    number: u32,
+    holding: Arc<Completion>,
+    drops_seen: Atomic<u32>,
+}
+
+impl Handler for Holder {
+    fn run(&self) {
+        let held = self.table.get(self.number);
+        self.holding.complete_all();
+        fsleep(Delta::from_millis(50));
+        if let Some(held) = held {
+            self.drops_seen.store(held.0.load(Relaxed), Relaxed);
+        }
+    }
+}
+
+#[kunit_tests(ferroce_sync)]
+mod suite {
+    use super::*;
+
+    #[test]
+    fn only_published_objects_are_found() -> Result {
+        let table = Table::<u32>::new(1..=100, 4)?;
+        let place = table.reserve(7)?;
+        assert!(table.get(7).is_none());
+        assert!(table.reserve(7).err() == Some(EBUSY));
+        let owner = place.publish(42)?;
+        assert!(table.get(7).map(|found| *found) == Some(42));
+        drop(owner);
+        assert!(table.get(7).is_none());
+        Ok(())
+    }
+
+    #[test]
+    fn a_full_table_refuses_until_a_number_returns() -> Result {
+        assert!(Table::<u32>::new(1..=100, 51).is_err());
+        let table = Table::<u32>::new(1..=100, 2)?;
+        let (first, _second) = (table.reserve_random()?, table.reserve_random()?);
+        assert!(table.reserve_next().err() == Some(ENOMEM));
+        drop(first);
+        assert!(table.reserve_next().is_ok());
+        Ok(())
+    }
+
+    #[test]
+    fn numbers_return_only_after_a_whole_cycle() -> Result {
+        let table = Table::<u32>::new(10..=41, 1)?;
+        let mut seen = 0u64;
+        for _ in 0..32 {
+            seen |= 1 << table.reserve_next()?.number();
+        }
+        assert_eq!(seen, u64::from(u32::MAX) << 10);
+        Ok(())
+    }
+
+    #[test]
+    fn an_owner_outwaits_references() -> Result {
+        let (table, drops, holding) = (Table::new(1..=100, 1)?, counter()?, completion()?);
+        let owner = table.reserve_next()?.publish(Tracked(drops.clone()))?;
+        let holder = Holder {
+            table,
+            number: Owner::number(&owner),
+            holding: holding.clone(),
+            drops_seen: Atomic::new(u32::MAX),
+        };
+        let work = KBox::pin_init(Work::threaded(holder), GFP_KERNEL)?;
+        work.queue();
+        holding.wait_for_completion();
+        drop(owner);
+        assert_eq!(work.handler().drops_seen.load(Relaxed), 0);
+        assert_eq!(drops.load(Relaxed), 1);
+        Ok(())
+    }
+
+    #[test]
+    fn a_cell_drops_each_value_once() -> Result {
+        let drops = counter()?;
+        let cell = KBox::pin_init(RcuCell::new((0, Tracked(drops.clone()))), GFP_KERNEL)?;
+        for _ in 0..20 {
+            cell.update(|old| Ok((old.0 + 1, Tracked(drops.clone()))))?;
+        }
+        assert!(cell.update(|_| Err(EIO)) == Err(EIO));
+        assert_eq!(cell.read(|value| value.0), 20);
+        cell.synchronize();
+        assert_eq!(drops.load(Relaxed), 20);
+        drop(cell);
+        assert_eq!(drops.load(Relaxed), 21);
+        Ok(())
+    }
+
+    #[test]
+    fn bottom_halves_are_refused_with_interrupts_off() -> Result {
+        let lock = KBox::pin_init(new_spinlock_irq!(()), GFP_KERNEL)?;
+        let guard = lock.lock();
+        let result = BhOff::with(|_| ());
+        drop(guard);
+        assert!(result == Err(EAGAIN));
+        BhOff::with(|_| ())
+    }
+
+    #[test]
+    fn a_pair_of_locks_keeps_its_order() -> Result {
+        let make = |value: u32| KBox::pin_init(new_bh_lock!(value), GFP_KERNEL);
+        let (one, two) = (make(1)?, make(2)?);
+        let pairs = BhOff::with(|bh| {
+            [(&one, &two), (&two, &one), (&one, &one)]
+                .map(|(a, b)| a.lock_with(b, bh).map(|(a, b)| (*a, *b)))
+        })?;
+        assert!(pairs == [Some((1, 2)), Some((2, 1)), None]);
+        Ok(())
+    }
+
+    #[test]
+    fn cpus_share_no_cache_line() -> Result {
+        let values = PerCpu::<Atomic<u32>>::new(|| Atomic::new(0))?;
+        BhOff::with(|bh| values.local(bh).store(1, Relaxed))?;
+        assert_eq!(values.iter().map(|v| v.load(Relaxed)).sum::<u32>(), 1);
+        assert!(values
+            .iter()
+            .all(|value| core::ptr::from_ref(value).addr() % 128 == 0));
+        Ok(())
+    }
+
+    #[test]
+    fn a_timer_keeps_its_last_setting() -> Result {
+        let fired = completion()?;
+        let timer = KBox::pin_init(Timer::new(Signal(fired.clone())), GFP_KERNEL)?;
+        let due = now_ns() + 5_000_000;
+        timer.set(u64::MAX);
+        timer.set(due);
+        fired.wait_for_completion();
+        assert!(now_ns() >= due);
+        // Object debugging reports a timer that is freed while it is set.
+        timer.set(u64::MAX);
+        Ok(())
+    }
+
+    #[test]
+    fn work_for_an_absent_cpu_still_runs() -> Result {
+        let ran = completion()?;
+        let work = KBox::pin_init(Work::softirq(Signal(ran.clone())), GFP_KERNEL)?;
+        BhOff::with(|bh| work.queue_on(u32::MAX, bh))?;
+        ran.wait_for_completion();
+        Ok(())
+    }
+}
