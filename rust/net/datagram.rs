@@ -91,7 +91,7 @@ impl Datagram<'_> {
     /// Returns the number of datagrams. The count that the buffer carries may be absent.
     #[inline]
     pub fn count(&self) -> u16 {
-        self.length.div_ceil(self.segment.max(1)).max(1) as u16
+        (self.length.saturating_sub(1) / self.segment.max(1)).wrapping_add(1) as u16
     }
 
     /// Returns datagram `index`, copied into `scratch` unless it can be read in place.

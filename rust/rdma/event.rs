@@ -212,7 +212,7 @@ impl QpHandle {
     pub fn raise(&self, event: QpEvent, bh: &BhOff) {
         if let QpEvent::Fatal | QpEvent::InvalidRequest | QpEvent::AccessViolation = event {
             // SAFETY: Every event has a name, which is a static C string.
-            self.log(unsafe { CStr::from_char_ptr(bindings::ib_event_msg(event as u32)) });
+            unsafe { self.log(bindings::ib_event_msg(event as u32)) };
         }
         self.0.raise(event as u32, None, bh);
     }
@@ -220,13 +220,16 @@ impl QpHandle {
     /// Logs, at a limited rate, that a work request ended with `status`.
     pub fn log_failure(&self, status: CompletionStatus) {
         // SAFETY: Every status has a name, which is a static C string.
-        self.log(unsafe { CStr::from_char_ptr(bindings::ib_wc_status_msg(status as u32)) });
+        unsafe { self.log(bindings::ib_wc_status_msg(status as u32)) };
     }
 
-    fn log(&self, reason: &CStr) {
+    /// # Safety
+    ///
+    /// `reason` must be a C string.
+    unsafe fn log(&self, reason: *const c_char) {
         if let Some(Target::Qp(qp)) = &*self.0.work.handler().target.lock() {
             // SAFETY: The queue pair is alive while the lock is held.
-            unsafe { bindings::log_qp_failure(*qp, reason.as_char_ptr()) };
+            unsafe { bindings::log_qp_failure(*qp, reason) };
         }
     }
 

@@ -244,16 +244,18 @@ impl<X: Copy> Consumer<X> {
         let Some((entry, segments)) = self.entry(0) else {
             return false;
         };
-        held.segments.clear();
+        held.count = 0;
         if let Contents::Segments {
             count,
             writable: true,
         } = entry.contents
         {
             // SAFETY: The contents say that this many are initialised.
-            for &segment in unsafe { slice::from_raw_parts(segments, count) } {
-                // What does not fit makes the receive too short, and no worse.
-                let _ = held.segments.push_within_capacity(segment);
+            let posted = unsafe { slice::from_raw_parts(segments, count) };
+            // What does not fit makes the receive too short, and no worse.
+            held.count = count.min(held.segments.len());
+            for (to, from) in held.segments.iter_mut().zip(posted) {
+                *to = *from;
             }
         }
         held.id = self.pop();
@@ -265,10 +267,11 @@ impl<X: Copy> Consumer<X> {
 ///
 /// # Invariants
 ///
-/// `segments` are writable buffers of the request `id`, or empty.
+/// The first `count` of `segments` are writable buffers of the request `id`.
 pub struct HeldReceive {
     id: Option<WorkId>,
     segments: KVec<Segment>,
+    count: usize,
 }
 
 impl HeldReceive {
@@ -276,14 +279,15 @@ impl HeldReceive {
     pub fn new(max_segments: u32) -> Result<Self> {
         Ok(Self {
             id: None,
-            segments: KVec::with_capacity(max_segments as usize, GFP_KERNEL)?,
+            segments: KVec::from_elem(Segment::default(), max_segments as usize, GFP_KERNEL)?,
+            count: 0,
         })
     }
 
     /// Returns buffer `index` of the receive.
     #[inline]
     pub fn buffer(&self, index: usize) -> Option<Buffer<'_>> {
-        let segment = *self.segments.get(index)?;
+        let segment = *self.segments.get(..self.count)?.get(index)?;
         // SAFETY: The receive cannot complete while `self` is borrowed.
         Some(unsafe { lend(segment, true) })
     }
@@ -291,7 +295,7 @@ impl HeldReceive {
     /// Gives up the buffers.
     #[inline]
     pub fn finish(&mut self) -> Option<WorkId> {
-        self.segments.clear();
+        self.count = 0;
         self.id.take()
     }
 }

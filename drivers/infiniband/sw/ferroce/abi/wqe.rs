@@ -30,42 +30,53 @@ pub(crate) enum Data {
     Inline(u32),
 }
 
-/// Copies `count` segments from `offset`; returns the sum of their lengths.
-fn read_segments(
-    slot: Span<'_>,
-    offset: usize,
-    count: u32,
-    limit: u32,
-    segments: &mut KVec<Segment>,
-) -> Result<u64, Status> {
-    if count > limit {
-        return Err(Status::LocalOperation);
+/// A snapshot of the segments of one request, with room for as many as its queue allows.
+pub(crate) struct Segments {
+    room: KVec<Segment>,
+    count: usize,
+}
+
+impl Segments {
+    pub(crate) fn new(limit: u32) -> Result<Self> {
+        Ok(Self {
+            room: KVec::from_elem(Segment::default(), limit as usize, GFP_KERNEL_ACCOUNT)?,
+            count: 0,
+        })
     }
-    (0..count as usize).try_fold(0u64, |sum, index| {
-        let at = offset.wrapping_add(index.wrapping_mul(SEGMENT));
-        let raw = slot.read::<SEGMENT>(at).ok_or(Status::LocalOperation)?;
-        let segment = Segment {
-            address: get_u64(&raw, offset_of!(rxe_sge, addr)),
-            length: get_u32(&raw, offset_of!(rxe_sge, length)),
-            key: get_u32(&raw, offset_of!(rxe_sge, lkey)),
-        };
-        segments
-            .push_within_capacity(segment)
-            .map_err(|_| Status::LocalOperation)?;
-        Ok(sum.saturating_add(segment.length.into()))
-    })
+
+    #[inline]
+    pub(crate) fn as_slice(&self) -> &[Segment] {
+        self.room.get(..self.count).unwrap_or_default()
+    }
+
+    /// Copies `count` segments from `offset`; returns the sum of their lengths.
+    fn read(&mut self, slot: Span<'_>, offset: usize, count: u32) -> Result<u64, Status> {
+        let room = self
+            .room
+            .get_mut(..count as usize)
+            .ok_or(Status::LocalOperation)?;
+        let (mut at, mut sum) = (offset, 0u64);
+        for segment in room {
+            let raw = slot.read::<SEGMENT>(at).ok_or(Status::LocalOperation)?;
+            *segment = Segment {
+                address: get_u64(&raw, offset_of!(rxe_sge, addr)),
+                length: get_u32(&raw, offset_of!(rxe_sge, length)),
+                key: get_u32(&raw, offset_of!(rxe_sge, lkey)),
+            };
+            at = at.wrapping_add(SEGMENT);
+            sum = sum.saturating_add(segment.length.into());
+        }
+        self.count = count as usize;
+        Ok(sum)
+    }
 }
 
 /// Takes a snapshot of a receive; returns its identifier and its capacity.
-pub(crate) fn read_receive(
-    slot: Span<'_>,
-    limit: u32,
-    segments: &mut KVec<Segment>,
-) -> (u64, Result<u64, Status>) {
+pub(crate) fn read_receive(slot: Span<'_>, segments: &mut Segments) -> (u64, Result<u64, Status>) {
     let header = slot.read(0).unwrap_or([0; RECEIVE_HEADER]);
     let count = get_u32(&header, offset_of!(rxe_recv_wqe, dma.num_sge));
-    segments.clear();
-    let capacity = read_segments(slot, RECEIVE_HEADER, count, limit, segments);
+    segments.count = 0;
+    let capacity = segments.read(slot, RECEIVE_HEADER, count);
     (get_u64(&header, offset_of!(rxe_recv_wqe, wr_id)), capacity)
 }
 
@@ -73,10 +84,10 @@ pub(crate) fn read_receive(
 pub(crate) fn read_send(
     slot: Span<'_>,
     rules: &SendRules,
-    segments: &mut KVec<Segment>,
+    segments: &mut Segments,
 ) -> (SendEntry, Data) {
     let header = slot.read(0).unwrap_or([0; SEND_HEADER]);
-    segments.clear();
+    segments.count = 0;
     let (mut send, data) = decode_send(&header, slot, rules, segments)
         .unwrap_or_else(|status| (SendEntry::invalid(status), Data::Segments));
     send.request.id = get_u64(&header, at!(wr_id));
@@ -87,7 +98,7 @@ fn decode_send(
     header: &[u8; SEND_HEADER],
     slot: Span<'_>,
     rules: &SendRules,
-    segments: &mut KVec<Segment>,
+    segments: &mut Segments,
 ) -> Result<(SendEntry, Data), Status> {
     let opcode = Opcode::from_raw(get_u32(header, at!(opcode))).ok_or(Status::LocalOperation)?;
     let flags = SendFlags::from_raw(get_u32(header, at!(send_flags)));
@@ -157,10 +168,7 @@ fn decode_send(
         (length.into(), Data::Inline(length))
     } else {
         // The provider's own sum of the lengths is not always right.
-        (
-            read_segments(slot, SEND_HEADER, count, rules.max_segments, segments)?,
-            Data::Segments,
-        )
+        (segments.read(slot, SEND_HEADER, count)?, Data::Segments)
     };
     Ok((rules.translate(&work, length, operands)?, data))
 }

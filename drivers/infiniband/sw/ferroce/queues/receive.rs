@@ -9,7 +9,7 @@ use crate::{
     memory::Buffers,
 };
 use kernel::{prelude::*, sync::Arc};
-use rdma::{Consumer, HeldReceive, Producer, Segment, UserData};
+use rdma::{Consumer, HeldReceive, Producer, UserData};
 use roce::Status;
 use sync::BhOff;
 
@@ -21,11 +21,7 @@ pub(crate) enum Receives {
 
 /// The receive that is being filled.
 pub(crate) enum Claimed {
-    User {
-        id: u64,
-        limit: u32,
-        segments: KVec<Segment>,
-    },
+    User { id: u64, segments: wqe::Segments },
     Kernel(HeldReceive),
 }
 
@@ -68,16 +64,9 @@ impl Receives {
     #[inline]
     pub(crate) fn claim(&mut self, claimed: &mut Claimed) -> Option<Result<u64, Status>> {
         match (self, claimed) {
-            (
-                Self::User(ring),
-                Claimed::User {
-                    id,
-                    limit,
-                    segments,
-                },
-            ) if ring.posted() != 0 => {
+            (Self::User(ring), Claimed::User { id, segments }) if ring.posted() != 0 => {
                 let capacity;
-                (*id, capacity) = wqe::read_receive(ring.slot(ring.index_at(0))?, *limit, segments);
+                (*id, capacity) = wqe::read_receive(ring.slot(ring.index_at(0))?, segments);
                 ring.consume(1);
                 Some(capacity)
             }
@@ -124,8 +113,7 @@ impl ReceiveQueue {
         let claimed = match user {
             true => Claimed::User {
                 id: 0,
-                limit,
-                segments: KVec::with_capacity(limit as usize, GFP_KERNEL_ACCOUNT)?,
+                segments: wqe::Segments::new(limit)?,
             },
             false => Claimed::Kernel(HeldReceive::new(limit)?),
         };
@@ -155,7 +143,7 @@ impl ReceiveQueue {
     #[inline]
     pub(crate) fn buffers(&self) -> Buffers<'_> {
         match &self.claimed {
-            Claimed::User { segments, .. } => Buffers::Segments(segments),
+            Claimed::User { segments, .. } => Buffers::Segments(segments.as_slice()),
             Claimed::Kernel(held) => Buffers::Held(held),
         }
     }

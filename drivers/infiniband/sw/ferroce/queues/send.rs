@@ -5,13 +5,13 @@
 use super::{Id, SendEntry, SendRules};
 use crate::{
     abi::{
-        wqe::{self, Data},
+        wqe::{self, Data, Segments},
         Ring,
     },
     memory::Buffers,
 };
 use kernel::prelude::*;
-use rdma::{Consumer, Segment};
+use rdma::Consumer;
 use roce::Status;
 
 /// A program's ring, and a snapshot of the request last used.
@@ -24,7 +24,7 @@ pub(crate) struct UserSends {
     snapshot_of: Option<u32>,
     entry: SendEntry,
     data: Data,
-    segments: KVec<Segment>,
+    segments: Segments,
 }
 
 pub(crate) enum SendQueue {
@@ -40,7 +40,7 @@ impl SendQueue {
             snapshot_of: None,
             entry: SendEntry::invalid(Status::LocalOperation),
             data: Data::Segments,
-            segments: KVec::with_capacity(rules.max_segments as usize, GFP_KERNEL_ACCOUNT)?,
+            segments: Segments::new(rules.max_segments)?,
         }))
     }
 
@@ -69,7 +69,7 @@ impl SendQueue {
             user.snapshot_of = Some(index);
         }
         let buffers = match user.data {
-            Data::Segments => Buffers::Segments(&user.segments),
+            Data::Segments => Buffers::Segments(user.segments.as_slice()),
             Data::Inline(length) => Buffers::Inline(slot.slice(wqe::SEND_HEADER, length as usize)?),
         };
         Some((&user.entry, buffers))
