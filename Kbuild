@@ -2,18 +2,25 @@
 #
 # Each Rust crate is one object of the module.
 
-obj-m := rdma_rxe.o
-
 bindings := rust/bindings/lib
 sync     := rust/sync/lib
 net      := rust/net/lib
 rdma     := rust/rdma/lib
 roce     := rust/roce/lib
 driver   := drivers/infiniband/sw/ferroce/ferroce
+sample   := drivers/infiniband/sw/sample/sample
 helpers  := $(addprefix rust/helpers/,net rdma sync)
 
-rdma_rxe-y := $(addsuffix .o,$(driver) $(roce) $(rdma) $(net) $(sync) $(bindings) \
-	$(helpers) rust/helpers/ops rust/helpers/trace rust/helpers/modinfo)
+abstractions := $(rdma) $(net) $(sync) $(bindings) $(helpers) rust/helpers/ops
+
+# An object can belong to only one module, so a build makes one or the other.
+ifdef FERROCE_SAMPLE
+obj-m := rdma_sample.o
+else
+obj-m := rdma_rxe.o
+endif
+rdma_rxe-y := $(addsuffix .o,$(driver) $(roce) $(abstractions) rust/helpers/trace rust/helpers/modinfo)
+rdma_sample-y := $(addsuffix .o,$(sample) $(abstractions))
 
 # define_trace.h reads the header again.
 CFLAGS_rust/helpers/trace.o += -I$(src)/rust/helpers
@@ -37,6 +44,7 @@ $(eval $(call crate,$(net),net,rdma_bindings sync))
 $(eval $(call crate,$(rdma),rdma,rdma_bindings sync net))
 $(eval $(call crate,$(roce),roce,))
 $(eval $(call crate,$(driver),ferroce,sync net rdma roce))
+$(eval $(call crate,$(sample),sample,net rdma))
 
 # Kbuild already passes the attribute that the crate needs under cargo.
 RUSTFLAGS_$(roce).o += -Aunused_attributes -Aclippy::duplicated_attributes

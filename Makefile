@@ -6,7 +6,7 @@ MAKEFLAGS += --no-print-directory
 
 kbuild = $(MAKE) -C $(KDIR) M=$(CURDIR)
 
-.PHONY: modules install clean check-kdir setup demo lint test test-debug bench docs help
+.PHONY: modules install clean check-kdir setup demo lint test test-debug fuzz bench docs help
 
 modules: check-kdir
 	+$(kbuild) modules
@@ -42,6 +42,9 @@ test:
 test-debug:
 	@scripts/run-tests --debug-kernel $(TESTS)
 
+fuzz:
+	@scripts/fuzz $(FUZZ)
+
 bench:
 	@scripts/bench $(BENCH)
 
@@ -58,6 +61,7 @@ help:
 	@echo '  make demo        move verified data with the programs of rdma-core'
 	@echo '  make test        run the linters and all tests, or only TESTS="NAME..."'
 	@echo '  make test-debug  run the guest tests under KASAN, lockdep and kmemleak'
+	@echo '  make fuzz        fuzz the parsers and state machines; FUZZ=--help lists the options'
 	@echo '  make bench       compare with rxe; BENCH=--help lists the options'
 	@echo '  make lint        run the linters'
 	@echo '  make docs        build the manual as HTML'

@@ -14,6 +14,8 @@ use rdma_bindings as bindings;
 #[derive(Clone, Copy)]
 #[repr(u32)]
 pub enum DriverId {
+    /// None: only the kernel can use the device.
+    Unknown = bindings::RDMA_DRIVER_UNKNOWN,
     /// The Soft-RoCE ABI of `rdma_user_rxe.h`.
     Rxe = bindings::RDMA_DRIVER_RXE,
 }

@@ -5,7 +5,8 @@
 //! A driver implements [`Driver`] and one small trait for each kind of object,
 //! and keeps a [`Registration`] alive. Verbs take `&self`, since the RDMA core
 //! serialises none of them. An object is destroyed by dropping it, in a
-//! context that may sleep unless its trait says otherwise.
+//! context that may sleep unless its trait says otherwise. The smallest whole
+//! driver is in `drivers/infiniband/sw/sample`.
 //!
 //! Memory that a program or a kernel consumer owns is reached only through a
 //! [`Span`], which offers copies and aligned atomics but never a reference.
@@ -13,6 +14,7 @@
 #[cfg(any(CONFIG_HIGHMEM, not(CONFIG_64BIT)))]
 compile_error!("All memory must be mapped into the kernel: only 64-bit machines are supported.");
 
+mod access;
 mod ah;
 mod capabilities;
 mod context;
@@ -31,6 +33,7 @@ mod port;
 mod qp;
 mod qp_attr;
 mod registration;
+mod send_work;
 mod shared_memory;
 mod span;
 mod srq;
@@ -39,10 +42,12 @@ mod stats;
 mod tests;
 mod trace;
 mod umem;
+mod unsupported;
 mod wc;
 mod work_queue;
 mod wr;
 
+pub use access::{Access, AccessFlags};
 pub use ah::{AddressHandle, AddressVector, UnusedFields};
 pub use capabilities::{Capabilities, Feature, Features};
 pub use context::{Mapping, UserData};
@@ -50,7 +55,7 @@ pub use cq::{CompletionQueue, CompletionSink, Notify};
 pub use driver::{Driver, DriverId};
 pub use event::{CqHandle, QpEvent, QpHandle, SrqHandle};
 pub use gid::Gid;
-pub use mr::{Access, AccessFlags, Advice, MemoryRegion, UserMemory, UserRange};
+pub use mr::{Advice, MemoryRegion, UserMemory, UserRange};
 pub use mw::{MemoryWindow, WindowType};
 pub use odp::OnDemand;
 pub use page_list::{PageList, ScatterList};
@@ -59,21 +64,20 @@ pub use port::PortProperties;
 pub use qp::{Details, QpCapacity, QpSetup, QpType, QueuePair};
 pub use qp_attr::{QpAttributes, QpChange, QpState};
 pub use registration::Registration;
+pub use send_work::{Opcode, Segment, SendFlag, SendFlags, SendWork};
 pub use shared_memory::SharedMemory;
 pub use span::{AtomicWord, Span};
 pub use srq::{SharedReceiveQueue, SrqAttributes};
 pub use stats::PortCounters;
 pub use trace::{TracedPackets, Tracer};
 pub use umem::Umem;
+pub use unsupported::Unsupported;
 pub use wc::{
     Completion, CompletionOpcode, CompletionStatus, CompletionWord, DatagramOrigin,
     KernelCompletion,
 };
 pub use work_queue::{work_queue, Consumer, HeldReceive, Producer, WorkId};
-pub use wr::{
-    Buffer, FastRegistration, Opcode, PostedSend, PostedWork, Segment, SendFlag, SendFlags,
-    SendWork,
-};
+pub use wr::{Buffer, FastRegistration, PostedSend, PostedWork};
 
 /// The structures and constants that drivers share with user space.
 pub mod uapi {

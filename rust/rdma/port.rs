@@ -10,7 +10,7 @@ const DEFAULT_PKEY: u16 = 0xffff;
 const LINK_LOCAL_PREFIX: u64 = 0xfe80 << 48;
 
 /// What the network device does not determine about a port.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct PortProperties {
     /// The size of the GID table.
     pub gids: u16,
@@ -85,14 +85,21 @@ pub(crate) unsafe extern "C" fn immutable<D: Driver>(
     out: *mut bindings::ib_port_immutable,
 ) -> c_int {
     // SAFETY: By the caller's guarantee.
-    unsafe {
-        out.write(bindings::ib_port_immutable {
-            pkey_tbl_len: 1,
-            gid_tbl_len: Device::<D>::driver(device).port_properties().gids.into(),
-            core_cap_flags: bindings::RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
-            max_mad_size: bindings::IB_MGMT_MAD_SIZE,
-        });
+    let driver = unsafe { Device::<D>::driver(device) };
+    let mut immutable = bindings::ib_port_immutable {
+        pkey_tbl_len: 1,
+        gid_tbl_len: driver.port_properties().gids.into(),
+        core_cap_flags: bindings::RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
+        max_mad_size: bindings::IB_MGMT_MAD_SIZE,
+    };
+    // Management datagrams and the connection manager need queue pair 1.
+    if driver.capabilities().qps == 0 {
+        immutable.core_cap_flags &=
+            !(bindings::RDMA_CORE_CAP_IB_MAD | bindings::RDMA_CORE_CAP_IB_CM);
+        immutable.max_mad_size = 0;
     }
+    // SAFETY: By the caller's guarantee.
+    unsafe { out.write(immutable) };
     0
 }
 

@@ -15,6 +15,19 @@ pub(crate) struct Gids {
     entries: RcuCell<KVec<Gid>>,
 }
 
+/// The library's binary search has overflow checks, which could panic.
+fn count_below(mut sorted: &[Gid], address: Ipv6Addr) -> usize {
+    let mut count = 0usize;
+    while let Some((low, [middle, high @ ..])) = sorted.split_at_checked(sorted.len() / 2) {
+        sorted = low;
+        if middle.address < address {
+            count = count.wrapping_add(low.len()).wrapping_add(1);
+            sorted = high;
+        }
+    }
+    count
+}
+
 impl Gids {
     pub(crate) fn new() -> impl PinInit<Self, Error> {
         try_pin_init!(Self { entries <- RcuCell::new(KVec::new()) })
@@ -26,7 +39,7 @@ impl Gids {
             let mut new = KVec::with_capacity(old.len().saturating_add(1), GFP_KERNEL)?;
             let kept = old.iter().filter(|entry| entry.index != index);
             for entry in Iterator::chain(kept.copied(), gid) {
-                let at = new.partition_point(|other: &Gid| other.address < entry.address);
+                let at = count_below(&new, entry.address);
                 new.insert_within_capacity(at, entry)?;
             }
             Ok(new)
@@ -40,8 +53,8 @@ impl Gids {
 
     fn find(&self, address: Ipv6Addr, wanted: impl Fn(&Gid) -> bool) -> Option<Gid> {
         self.entries.read(|all| {
-            let from = all.get(all.partition_point(|gid| gid.address < address)..)?;
-            from.iter()
+            all.get(count_below(all, address)..)?
+                .iter()
                 .take_while(|gid| gid.address == address)
                 .find(|gid| wanted(gid))
                 .copied()

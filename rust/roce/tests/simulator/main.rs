@@ -19,6 +19,7 @@ mod model {
     pub(crate) mod crc;
     pub(crate) mod endpoint;
     pub(crate) mod host;
+    pub(crate) mod hostile;
     pub(crate) mod link;
     pub(crate) mod oracle;
     pub(crate) mod rng;

@@ -2,7 +2,7 @@
 
 //! Completions as a program reads them.
 
-use super::put;
+use super::bytes::put;
 use core::mem::offset_of;
 use rdma::{uapi::ib_uverbs_wc as Cqe, Completion, CompletionWord};
 

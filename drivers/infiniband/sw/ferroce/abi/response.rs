@@ -2,7 +2,10 @@
 
 //! The driver's part of the replies to verbs.
 
-use super::{get_u64, put, Ring};
+use super::{
+    bytes::{get_u64, put},
+    Ring,
+};
 use core::mem::offset_of;
 use kernel::{prelude::*, uaccess::UserSlice};
 use rdma::{uapi::*, UserData};

@@ -2,7 +2,7 @@
 
 //! A ring shared with a program.
 
-use super::put;
+use super::bytes::put;
 use crate::limits;
 use core::mem::offset_of;
 use kernel::{

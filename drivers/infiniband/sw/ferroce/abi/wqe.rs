@@ -2,7 +2,7 @@
 
 //! Work requests as a program writes them.
 
-use super::{field, get_u32, get_u64};
+use super::bytes::{field, get_u32, get_u64};
 use crate::{
     memory::Binding,
     queues::{Destination, Operands, SendEntry, SendRules},

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a key leads to, and what it allows.
+//! What a key leads to.
 //!
 //! The upper 24 bits of a key are a random index into the device's table. The
 //! lower 8 start random too, and belong to the consumer.
 
 use super::{Region, Window};
 use kernel::prelude::*;
-use rdma::{Access, AccessFlags};
+use rdma::Access;
 use roce::Fault;
 use sync::{Ref, Reservation, Table};
 
@@ -67,35 +67,5 @@ impl Need {
             self.right,
             Some(Access::LocalWrite | Access::RemoteWrite | Access::RemoteAtomic)
         )
-    }
-}
-
-/// The addresses and rights that one key grants.
-#[derive(Clone, Copy)]
-pub(crate) struct Grant {
-    pub(crate) key: u32,
-    pub(crate) access: AccessFlags,
-    pub(crate) iova: u64,
-    pub(crate) length: u64,
-}
-
-impl Grant {
-    /// Returns how far into the grant a range starts, if all of it is allowed.
-    #[inline]
-    pub(crate) fn offset(
-        &self,
-        key: u32,
-        address: u64,
-        length: u64,
-        right: Option<Access>,
-    ) -> Result<u64, Fault> {
-        let offset = address.checked_sub(self.iova).ok_or(Fault::Denied)?;
-        let allowed = key == self.key
-            && right.is_none_or(|right| self.access.contains(right))
-            && self
-                .length
-                .checked_sub(offset)
-                .is_some_and(|room| length <= room);
-        allowed.then_some(offset).ok_or(Fault::Denied)
     }
 }

@@ -4,12 +4,14 @@
 
 mod accessor;
 mod buffers;
+mod grant;
 mod key;
 mod region;
 mod window;
 
 pub(crate) use accessor::{Accessor, PageRequest, Paging};
 pub(crate) use buffers::Buffers;
-pub(crate) use key::{Grant, Key, Need};
+pub(crate) use grant::{Binding, Grant};
+pub(crate) use key::{Key, Need};
 pub(crate) use region::{Region, UserPages};
-pub(crate) use window::{Binding, Window};
+pub(crate) use window::Window;

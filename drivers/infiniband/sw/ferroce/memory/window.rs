@@ -2,23 +2,12 @@
 
 //! Memory windows.
 
-use super::{region::Pages, Grant, Key, Need};
+use super::{region::Pages, Binding, Grant, Key, Need};
 use crate::quota::Share;
 use kernel::prelude::*;
-use rdma::{Access, AccessFlags, WindowType};
+use rdma::{Access, WindowType};
 use roce::Fault;
 use sync::{BhOff, BhRwLock, Table};
-
-/// What a program asks a window to be bound to.
-#[derive(Clone, Copy)]
-pub(crate) struct Binding {
-    /// Only its lower bits count.
-    pub(crate) key: u32,
-    pub(crate) region: u32,
-    pub(crate) address: u64,
-    pub(crate) length: u64,
-    pub(crate) access: AccessFlags,
-}
 
 struct Bound {
     grant: Grant,

@@ -90,7 +90,7 @@ fn plan(world: &mut World, rng: &mut Rng, mtu: u32) -> Oracle {
 }
 
 pub(super) fn run(seed: u64, peer: Peer, defect: Option<Defect>) -> World {
-    let rng = &mut Rng(!seed);
+    let rng = &mut Rng::new(!seed);
     let reads = rng.pick(&[1, 2, 4, 16, 128]);
     let config = Config {
         mtu: Mtu::from_bytes(rng.pick(&[256, 256, 256, 1024, 4096])).unwrap(),

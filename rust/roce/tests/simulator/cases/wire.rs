@@ -63,7 +63,7 @@ fn matches_scapy() {
 
 #[test]
 fn sealing_borrows_headroom_to_make_one_call() {
-    let rng = &mut Rng(1);
+    let rng = &mut Rng::new(1);
     for vector in [IPV4_SEND, IPV6_SEND] {
         let pseudo = Pseudo::new(&hex(vector[0])).unwrap();
         for length in (16..300).step_by(4) {
@@ -140,7 +140,7 @@ fn extension_len(opcode: u8) -> Option<usize> {
 
 #[test]
 fn every_opcode_has_its_length_and_round_trips() {
-    let rng = &mut Rng(2);
+    let rng = &mut Rng::new(2);
     for opcode in 0..=255 {
         let length = extension_len(opcode);
         let mut bytes = rng.bytes(16 + length.unwrap_or(40));

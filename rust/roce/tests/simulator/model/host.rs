@@ -65,7 +65,7 @@ impl MockHost {
             key_valid: true,
             placed_end: None,
             defect: None,
-            rng: Rng(seed),
+            rng: Rng::new(seed),
             claimed: None,
             counters: Default::default(),
         }

@@ -5,12 +5,32 @@
 use std::panic::{catch_unwind, resume_unwind, RefUnwindSafe};
 
 /// SplitMix64, spelled out so that a seed means the same for ever.
-pub(crate) struct Rng(pub(crate) u64);
+pub(crate) struct Rng {
+    state: u64,
+    /// A fuzzer's choices, the next one last. Each decides one draw and no other.
+    steering: Vec<u8>,
+}
 
 impl Rng {
+    pub(crate) fn new(seed: u64) -> Self {
+        Self {
+            state: seed,
+            steering: Vec::new(),
+        }
+    }
+
+    #[allow(dead_code, reason = "only rust/fuzz steers")]
+    pub(crate) fn steered(choices: &[u8]) -> Self {
+        Self {
+            state: 0,
+            steering: choices.iter().rev().copied().collect(),
+        }
+    }
+
     pub(crate) fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let drawn = self.state ^ self.steering.pop().map_or(0, u64::from);
+        let mixed = (drawn ^ (drawn >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
         mixed ^ (mixed >> 31)
     }

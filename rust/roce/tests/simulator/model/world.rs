@@ -59,7 +59,7 @@ impl World {
         path: Path,
         seed: u64,
     ) -> Self {
-        let mut rng = Rng(seed);
+        let mut rng = Rng::new(seed);
         let mut world = Self {
             ends: (0..2 * pairs)
                 .map(|_| Endpoint::new(service, 17, false, rng.next()))
