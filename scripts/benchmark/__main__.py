@@ -13,8 +13,8 @@ from .suites import all_jobs
 
 DESCRIPTION = """\
 Compares Ferroce with rxe in one boot. A JOB is a suite (speed, storage, lossy,
-scale, guests), which stands for its main jobs, or a name or pattern from --list,
-such as speed/veth/write-64k or 'speed/*/latency'. The default is speed.
+scale, costs, guests), which stands for its main jobs, or a name or pattern from
+--list, such as speed/veth/write-64k or 'speed/*/latency'. The default is speed.
 FERROCE_MODULE and FERROCE_PARAMS apply as in scripts/vm."""
 
 

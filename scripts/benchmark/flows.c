@@ -10,6 +10,8 @@
  *   compete SIZE SECONDS  the first end's QPs keep their queues full; answers
  *                         the number of messages of each
  *   destroy               destroys the QPs
+ *   register COUNT KIB    registers that many regions of that size, then
+ *                         deregisters them; answers the microseconds of each
  */
 #include <err.h>
 #include <fcntl.h>
@@ -18,6 +20,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #define QUEUE_DEPTH	16
@@ -238,12 +241,35 @@ static void compete(unsigned int size, double seconds)
 	printf("\n");
 }
 
+static void register_regions(unsigned int count, size_t size)
+{
+	struct ibv_mr **regions = calloc(count, sizeof(*regions));
+	char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+	double start = now(), middle;
+
+	if (!regions || memory == MAP_FAILED)
+		err(1, "no memory");
+	for (unsigned int i = 0; i < count; i++) {
+		regions[i] = ibv_reg_mr(ends[0].pd, memory, size, IBV_ACCESS_LOCAL_WRITE);
+		if (!regions[i])
+			err(1, "ibv_reg_mr");
+	}
+	middle = now();
+	for (unsigned int i = 0; i < count; i++)
+		if (ibv_dereg_mr(regions[i]))
+			errx(1, "ibv_dereg_mr failed");
+	printf("ok %f %f\n", (middle - start) * 1e6 / count, (now() - middle) * 1e6 / count);
+	munmap(memory, size);
+	free(regions);
+}
+
 static void obey(const char *line)
 {
 	unsigned int number = 0;
 	char verb[16] = "";
-	double seconds = 0;
-	int words = sscanf(line, "%15s %u %lf", verb, &number, &seconds);
+	double amount = 0;
+	int words = sscanf(line, "%15s %u %lf", verb, &number, &amount);
 	int can_send = words == 3 && nr_qps && !outstanding && number <= MAX_SIZE;
 
 	memset(completed, 0, nr_qps * sizeof(*completed));
@@ -253,10 +279,12 @@ static void obey(const char *line)
 	} else if (!strcmp(verb, "destroy")) {
 		destroy();
 		puts("ok");
+	} else if (!strcmp(verb, "register") && words == 3 && number) {
+		register_regions(number, amount * 1024);
 	} else if (!strcmp(verb, "rotate") && can_send) {
-		rotate(number, seconds);
+		rotate(number, amount);
 	} else if (!strcmp(verb, "compete") && can_send) {
-		compete(number, seconds);
+		compete(number, amount);
 	} else {
 		errx(1, "bad command: %s", line);
 	}

@@ -110,11 +110,40 @@ def scale(prefix: str, path: NetworkPath, qps: int) -> Job:
         Metric("many", f"WRITE, 64 bytes, {qps:,} QPs", "k/s"),
         Metric("kept", "Share of the rate kept", "%"),
         Metric("memory", "Kernel memory per idle QP", "KiB", lower_is_better=True),
-        Metric("create", "Creating and connecting a QP", "us", lower_is_better=True),
-        Metric("destroy", "Destroying a QP", "us", lower_is_better=True),
+        Metric("idle", "Timer and work softirqs when idle", "1/s", lower_is_better=True),
+        Metric("create", f"Creating and connecting one of {qps:,}", "us", lower_is_better=True),
+        Metric("destroy", f"Destroying one of {qps:,}", "us", lower_is_better=True),
     )
     main = path is paths.VETH and qps == 10000
     return Job(f"{prefix}/{qps}", path, partial(flows.many_qps, qps), metrics, rounds=2, main=main)
+
+
+def regions() -> Job:
+    metrics = tuple(
+        Metric(name, f"Registering and releasing a region: {label}", "us", lower_is_better=True)
+        for name, (_, _, label) in flows.REGIONS.items()
+    )
+    return Job("scale/one/regions", paths.ONE_DEVICE, flows.regions, metrics, rounds=3)
+
+
+def sharing(prefix: str, path: NetworkPath) -> Job:
+    metrics = (
+        Metric("one", "WRITE, 64 KiB, one flow on one CPU", "MiB/s"),
+        Metric("two", "WRITE, 64 KiB, two flows on two CPUs", "MiB/s"),
+        Metric("alone", "WRITE, 64 bytes, alone on a CPU", "k/s"),
+        Metric("beside", "WRITE, 64 bytes, sharing it with a bulk flow", "k/s"),
+    )
+    return Job(f"{prefix}/sharing", path, flows.sharing, metrics, rounds=3)
+
+
+def costs(prefix: str, path: NetworkPath) -> Iterator[Job]:
+    kinds = {"allocations": "allocations", "skbs": "socket buffers", "wakeups": "wake-ups"}
+    for name, (size, label) in {"64": (64, "64 bytes"), "64k": SIZES["64k"]}.items():
+        metrics = tuple(
+            Metric(key, f"WRITE, {label}: {kind}", "", lower_is_better=True)
+            for key, kind in kinds.items()
+        )
+        yield Job(f"{prefix}/{name}", path, partial(flows.costs, size), metrics, rounds=1)
 
 
 def guests() -> Iterator[Job]:
@@ -133,6 +162,11 @@ def all_jobs() -> list[Job]:
         fairness(),
         *lossy("lossy/peer", paths.GUESTS_BRIDGE),
         *(scale("scale/veth", paths.VETH, qps) for qps in (1000, 10000)),
+        sharing("scale/veth", paths.VETH),
         *(scale("scale/one", paths.ONE_DEVICE, qps) for qps in (1000, 10000)),
+        sharing("scale/one", paths.ONE_DEVICE),
+        regions(),
+        *costs("costs/veth", paths.VETH),
+        *costs("costs/one", paths.ONE_DEVICE),
         *guests(),
     ]
