@@ -253,6 +253,11 @@ struct net *rust_helper_maybe_get_net(struct net *net)
 	return maybe_get_net(net);
 }
 
+struct net_device *rust_helper_net_loopback_dev(const struct net *net)
+{
+	return net->loopback_dev;
+}
+
 void rust_helper_put_net(struct net *net)
 {
 	put_net(net);

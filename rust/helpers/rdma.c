@@ -2,7 +2,9 @@
 /* Inline functions and macros for rust/rdma. */
 
 #include <linux/hmm.h>
+#include <linux/memcontrol.h>
 #include <linux/mmu_notifier.h>
+#include <linux/sched/mm.h>
 #include <linux/vmalloc.h>
 #include <net/netlink.h>
 #include <rdma/ib_umem.h>
@@ -105,4 +107,24 @@ struct page *rust_helper_virt_to_page(const void *address)
 void rust_helper_log_qp_failure(const struct ib_qp *qp, const char *reason)
 {
 	ibdev_info_ratelimited(qp->device, "QP %u failed: %s\n", qp->qp_num, reason);
+}
+
+struct mem_cgroup *rust_helper_get_mem_cgroup_from_mm(struct mm_struct *mm)
+{
+	return get_mem_cgroup_from_mm(mm);
+}
+
+void rust_helper_mem_cgroup_put(struct mem_cgroup *cgroup)
+{
+	mem_cgroup_put(cgroup);
+}
+
+struct mem_cgroup *rust_helper_set_active_memcg(struct mem_cgroup *cgroup)
+{
+	return set_active_memcg(cgroup);
+}
+
+bool rust_helper_ib_is_udata_cleared(struct ib_udata *udata, size_t offset, size_t length)
+{
+	return ib_is_udata_cleared(udata, offset, length);
 }

@@ -35,6 +35,11 @@ bool rust_helper_in_hardirq(void)
 	return in_hardirq();
 }
 
+bool rust_helper_in_softirq(void)
+{
+	return in_softirq();
+}
+
 void rust_helper_spin_lock_second(spinlock_t *lock)
 {
 	spin_lock_nested(lock, SINGLE_DEPTH_NESTING);

@@ -5,7 +5,7 @@
 use crate::{
     flow::{to_in6_addr, IPV6_LEN, UDP_LEN},
     route::Route,
-    BufferPool, Flow, Headers, NetDevice,
+    BufferPool, Flow, Headers, PinnedNamespace,
 };
 use core::{
     mem::ManuallyDrop,
@@ -58,12 +58,14 @@ impl Sender {
         })
     }
 
+    #[inline]
     fn sock(&self) -> *mut bindings::sock {
         // SAFETY: The socket is owned.
         unsafe { (*self.socket.as_ptr()).sk.cast() }
     }
 
     /// Returns how much memory its packets take up in this host's queues.
+    #[inline]
     pub fn queued_bytes(&self) -> usize {
         // SAFETY: The socket is owned.
         unsafe { bindings::sk_wmem_alloc_get(self.sock()) }.max(0) as usize
@@ -138,7 +140,7 @@ struct Packet {
 ///
 /// Datagrams that cannot be sent are lost, and counted in [`Totals`].
 pub struct Batch<'a> {
-    device: &'a NetDevice,
+    namespace: &'a PinnedNamespace,
     sender: &'a mut Sender,
     pool: &'a mut BufferPool,
     offload: bool,
@@ -148,18 +150,19 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    /// Starts sending in the namespace of `device`.
+    /// Starts sending in `namespace`.
     ///
     /// Without `offload`, each datagram leaves alone, with a zero UDP checksum.
+    #[inline]
     pub fn new(
-        device: &'a NetDevice,
+        namespace: &'a PinnedNamespace,
         sender: &'a mut Sender,
         pool: &'a mut BufferPool,
         offload: bool,
         _: &'a BhOff,
     ) -> Self {
         Self {
-            device,
+            namespace,
             sender,
             pool,
             offload,
@@ -170,7 +173,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Adds a datagram of `length` bytes, unless `write` fails.
-    #[inline]
+    #[inline(always)]
     pub fn push<E>(
         &mut self,
         flow: &Flow,
@@ -210,6 +213,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Provides a packet that takes `length` more bytes, and room for them.
+    #[inline(always)]
     fn make_room(&mut self, flow: &Flow, length: usize) -> Option<()> {
         if length == 0 || length > MAX_DATAGRAM {
             return None;
@@ -231,9 +235,17 @@ impl<'a> Batch<'a> {
             if started && chunk.is_some_and(|c| c.size.saturating_sub(c.used) >= length) {
                 return Some(());
             }
+        }
+        self.take_more_room(flow, length, joins)
+    }
+
+    fn take_more_room(&mut self, flow: &Flow, length: usize, joins: bool) -> Option<()> {
+        if joins {
             self.attach_fragment();
         } else {
-            self.flush();
+            if self.packet.is_some() {
+                self.flush();
+            }
             self.packet = Some(self.start_packet(flow)?);
         }
         let chunk = self.pool.select(length + HEADROOM)?;
@@ -241,10 +253,11 @@ impl<'a> Batch<'a> {
         Some(())
     }
 
+    #[inline(always)]
     fn start_packet(&mut self, flow: &Flow) -> Option<Packet> {
         let route = &mut self.sender.route;
         if !route.as_ref().is_some_and(|route| route.serves(flow)) {
-            *route = Route::find(self.device, flow, &self.rcu);
+            *route = Route::find(self.namespace, flow, &self.rcu);
         }
         let dst = route.as_ref()?.as_raw();
         // SAFETY: The route is referenced, and RCU keeps its device alive.
@@ -274,6 +287,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Hands the bytes written into the current chunk to the socket buffer.
+    #[inline(always)]
     fn attach_fragment(&mut self) {
         let (Some(packet), Some(chunk)) = (&mut self.packet, self.pool.current()) else {
             return;
@@ -317,12 +331,13 @@ impl<'a> Batch<'a> {
         }
     }
 
+    #[inline(always)]
     fn transmit(&self, mut packet: Packet) -> bool {
         packet.headers.set_length(packet.length);
         let headers = packet.headers.as_bytes();
         let udp_length = packet.length.wrapping_add(UDP_LEN) as c_int;
         let skb = ManuallyDrop::new(packet.skb).0.as_ptr();
-        let (namespace, sock) = (self.device.raw_namespace(), self.sender.sock());
+        let (namespace, sock) = (self.namespace.as_raw(), self.sender.sock());
         let ipv4 = packet.flow.ipv4_addresses();
         // SAFETY: By the invariants of `Packet`, the headroom takes the headers.
         unsafe {
@@ -356,7 +371,7 @@ impl<'a> Batch<'a> {
             shared.gso_type = bindings::SKB_GSO_UDP_L4 as u32;
         }
         // SAFETY: The buffer is a whole IP packet with a route, which the stack
-        // consumes. RCU keeps the namespace valid, and bottom halves are off.
+        // consumes. The namespace is pinned, and bottom halves are off.
         unsafe {
             bindings::skb_set_owner_w(skb, sock);
             bindings::net_xmit_eval(match ipv4 {
@@ -367,7 +382,8 @@ impl<'a> Batch<'a> {
     }
 
     /// Sends what is left.
-    pub fn finish(mut self) -> Totals {
+    #[inline]
+    pub fn finish(&mut self) -> Totals {
         self.flush();
         self.totals
     }

@@ -93,6 +93,7 @@ impl BufferPool {
     }
 
     /// Makes a chunk with `length` unused bytes the current one.
+    #[inline(always)]
     pub(crate) fn select(&mut self, length: usize) -> Option<&mut Chunk> {
         let fits = |chunk: &Chunk| chunk.size.saturating_sub(chunk.used) >= length;
         let stays = self.current().is_some_and(|chunk| {

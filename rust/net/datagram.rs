@@ -15,9 +15,12 @@ use rdma_bindings as bindings;
 /// # Invariants
 ///
 /// `skb` is valid and unchanged for `'a`, under RCU, and has `length` bytes of
-/// UDP payload at `offset`. `segment` is not zero.
+/// UDP payload at `offset`. `shared` is its own, and `segment` is not zero.
 pub struct Datagram<'a> {
     skb: *mut bindings::sk_buff,
+    shared: *const bindings::skb_shared_info,
+    /// User space may be changing the pages.
+    volatile: bool,
     headers: Headers,
     offset: usize,
     length: usize,
@@ -33,6 +36,7 @@ impl Datagram<'_> {
     /// `skb` must be a received IP packet, with its data at its network or
     /// transport header, that stays valid and unchanged while the result
     /// lives. The caller must be in an RCU read section for as long.
+    #[inline(always)]
     pub(crate) unsafe fn new(skb: *mut bindings::sk_buff, ipv4: bool, port: u16) -> Option<Self> {
         let header_len = if ipv4 { IPV4_LEN } else { IPV6_LEN } + UDP_LEN;
         let mut headers = Headers {
@@ -40,23 +44,31 @@ impl Datagram<'_> {
         };
         // SAFETY: The buffer is valid. The copy checks the end of the range,
         // and the network header lies in the linear part.
-        let (start, total, gso_size) = unsafe {
+        let (start, total, shared) = unsafe {
             let start = bindings::skb_network_offset(skb);
             let to = headers.bytes.as_mut_ptr().cast();
             if bindings::skb_copy_bits(skb, start, to, header_len as c_int) != 0 {
                 return None;
             }
-            (
-                start,
-                (*skb).len as usize,
-                (*bindings::skb_shinfo(skb)).gso_size,
-            )
+            (start, (*skb).len as usize, bindings::skb_shinfo(skb))
         };
+        // SAFETY: It is part of the buffer.
+        let gso_size = unsafe { (*shared).gso_size };
         let offset = header_len.checked_add_signed(start as isize)?;
         let length = total.checked_sub(offset)?;
         let expected = (port, length.checked_add(UDP_LEN)?);
-        (headers.is_ipv4() == ipv4 && headers.udp_port_and_length()? == expected).then_some(Self {
+        if headers.is_ipv4() != ipv4 || headers.udp_port_and_length()? != expected {
+            return None;
+        }
+        // SAFETY: The buffer is valid.
+        let volatile = unsafe {
+            (*shared).flags != 0
+                && (bindings::skb_has_shared_frag(skb) || bindings::skb_is_zcopy(skb))
+        };
+        Some(Self {
             skb,
+            shared,
+            volatile,
             headers,
             offset,
             length,
@@ -95,6 +107,7 @@ impl Datagram<'_> {
     }
 
     /// Returns datagram `index`, copied into `scratch` unless it can be read in place.
+    #[inline(always)]
     pub fn get<'b>(&'b self, index: u16, scratch: &'b mut [u8]) -> Option<&'b [u8]> {
         let start = self.segment.checked_mul(index.into())?;
         let length = self.length.checked_sub(start)?.min(self.segment);
@@ -115,6 +128,7 @@ impl Datagram<'_> {
         (status == 0).then_some(copy)
     }
 
+    #[inline(always)]
     fn in_place(&self, offset: usize, length: usize) -> Option<&[u8]> {
         // SAFETY: The buffer is valid.
         let (data, linear) = unsafe {
@@ -128,15 +142,13 @@ impl Datagram<'_> {
             // SAFETY: The range lies in the linear part, which nobody writes now.
             return Some(unsafe { slice::from_raw_parts(data.add(offset), length) });
         }
-        // SAFETY: The buffer is valid.
-        if unsafe { bindings::skb_has_shared_frag(self.skb) || bindings::skb_is_zcopy(self.skb) } {
-            // User space may be changing these pages.
+        if self.volatile {
             return None;
         }
         let mut offset = offset.checked_sub(linear)?;
         // SAFETY: The buffer is valid, and its first `nr_frags` fragments do not change.
         let fragments = unsafe {
-            let shared = bindings::skb_shinfo(self.skb);
+            let shared = self.shared;
             let first = (&raw const (*shared).frags).cast::<bindings::skb_frag_t>();
             slice::from_raw_parts(first, (*shared).nr_frags.into())
         };

@@ -4,7 +4,10 @@
 
 use core::ptr::NonNull;
 use kernel::{
-    sync::{aref::AlwaysRefCounted, rcu},
+    sync::{
+        aref::{ARef, AlwaysRefCounted},
+        rcu,
+    },
     types::{NotThreadSafe, Opaque},
 };
 use rdma_bindings as bindings;
@@ -39,17 +42,20 @@ impl NetDevice {
     /// # Safety
     ///
     /// `device` must stay alive for `'a`.
+    #[inline]
     pub unsafe fn from_raw<'a>(device: *mut bindings::net_device) -> &'a Self {
         // SAFETY: `Self` is transparent, and the caller guarantees the rest.
         unsafe { &*device.cast() }
     }
 
     /// Returns the C pointer.
+    #[inline]
     pub fn as_raw(&self) -> *mut bindings::net_device {
         self.0.get()
     }
 
     /// Returns the device's namespace, which RCU or RTNL keeps valid.
+    #[inline]
     pub fn raw_namespace(&self) -> *mut bindings::net {
         // SAFETY: The device is alive.
         unsafe { bindings::dev_net(self.as_raw()) }
@@ -74,6 +80,7 @@ impl NetDevice {
     }
 
     /// Returns the interface index.
+    #[inline]
     pub fn index(&self) -> u32 {
         // SAFETY: The device is alive.
         unsafe { bindings::netdev_ifindex(self.as_raw()) as u32 }
@@ -86,6 +93,7 @@ impl NetDevice {
     }
 
     /// Returns whether this is a namespace's loopback device.
+    #[inline]
     pub fn is_loopback(&self) -> bool {
         // SAFETY: The device is alive.
         let flags = unsafe { bindings::netdev_flags(self.as_raw()) };
@@ -128,7 +136,18 @@ impl NetDevice {
 pub struct Namespace(NonNull<bindings::net>);
 
 impl Namespace {
+    /// Pins the namespace without keeping it from being deleted.
+    pub fn pin(&self) -> PinnedNamespace {
+        PinnedNamespace {
+            // SAFETY: The namespace is held, and so has its loopback device.
+            _loopback: unsafe { NetDevice::from_raw(bindings::net_loopback_dev(self.as_raw())) }
+                .into(),
+            raw: self.0,
+        }
+    }
+
     /// Returns the C pointer.
+    #[inline]
     pub fn as_raw(&self) -> *mut bindings::net {
         self.0.as_ptr()
     }
@@ -138,6 +157,31 @@ impl Drop for Namespace {
     fn drop(&mut self) {
         // SAFETY: Gives up the reference that is held.
         unsafe { bindings::put_net(self.as_raw()) };
+    }
+}
+
+/// Keeps the routing state of a namespace valid, but lets its teardown begin.
+///
+/// That unregisters the namespace's devices, and then waits for this to be dropped.
+///
+/// # Invariants
+///
+/// `_loopback` is the loopback device of `raw`.
+#[derive(Clone)]
+pub struct PinnedNamespace {
+    _loopback: ARef<NetDevice>,
+    raw: NonNull<bindings::net>,
+}
+
+// SAFETY: A namespace is tied to no thread.
+unsafe impl Send for PinnedNamespace {}
+// SAFETY: Only the pointer is ever read.
+unsafe impl Sync for PinnedNamespace {}
+
+impl PinnedNamespace {
+    #[inline]
+    pub(crate) fn as_raw(&self) -> *mut bindings::net {
+        self.raw.as_ptr()
     }
 }
 

@@ -10,7 +10,8 @@ pub(crate) const IPV6_LEN: usize = 40;
 pub(crate) const UDP_LEN: usize = 8;
 const UDP: u8 = bindings::IPPROTO_UDP as u8;
 const DONT_FRAGMENT: u8 = 0x40;
-const ECN_MASK: u8 = 0b11;
+/// The bits of a traffic class that are for ECN.
+pub const ECN_MASK: u8 = 0b11;
 
 /// Everything that the datagrams of one conversation have in common.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +36,7 @@ pub struct Flow {
 
 impl Flow {
     /// Returns the source and destination of an IPv4 flow, in network order.
+    #[inline]
     pub(crate) fn ipv4_addresses(&self) -> Option<(u32, u32)> {
         let low = |address: Ipv6Addr| (address.to_bits() as u32).to_be();
         let is_ipv4 = self.destination.to_ipv4_mapped().is_some();
@@ -56,6 +58,7 @@ pub struct Headers {
 
 impl Headers {
     /// Makes the headers of `flow`, lengths and checksums left at zero.
+    #[inline(always)]
     pub(crate) fn new(flow: &Flow, id: u16) -> Self {
         let mut bytes = [0; IPV6_LEN + UDP_LEN];
         let ports =
@@ -95,6 +98,7 @@ impl Headers {
     }
 
     /// Returns the IP header.
+    #[inline]
     pub fn ip_header(&self) -> &[u8] {
         if self.is_ipv4() {
             &self.bytes[..IPV4_LEN]
@@ -148,6 +152,7 @@ impl Headers {
     }
 
     /// Returns the UDP destination port and length, if UDP follows the IP header at once.
+    #[inline]
     pub(crate) fn udp_port_and_length(&self) -> Option<(u16, usize)> {
         let udp = match self.bytes[0] {
             0x45 if self.bytes[9] == UDP => IPV4_LEN,
@@ -159,6 +164,7 @@ impl Headers {
     }
 
     /// Sets the lengths for a UDP payload of `length` bytes.
+    #[inline]
     pub(crate) fn set_length(&mut self, length: usize) {
         let udp = (length as u16).wrapping_add(UDP_LEN as u16);
         if self.is_ipv4() {

@@ -4,9 +4,9 @@
 //!
 //! The stack splits a batch before an encapsulation socket sees it, and
 //! checksums every byte while doing so. So the socket takes single datagrams,
-//! and a netfilter hook behind all the others takes batches whole.
+//! and a netfilter hook behind the firewall takes batches whole.
 
-use crate::{Datagram, Receiver};
+use crate::{Datagram, NetDevice, Receiver};
 use core::ptr::{self, NonNull};
 use kernel::{
     error::to_result,
@@ -25,22 +25,26 @@ pub(crate) struct Audience<R: Receiver> {
 }
 
 impl<R: Receiver> Audience<R> {
-    /// Delivers `skb` and frees it, or returns false if it is not ours.
+    /// Delivers `skb` and frees it.
     ///
     /// # Safety
     ///
     /// The receive path must call this, with a buffer that the caller owns and
     /// that [`Datagram::new`] may be given.
-    unsafe fn deliver(&self, skb: *mut bindings::sk_buff, ipv4: bool) -> bool {
-        // SAFETY: The receive path runs under RCU, and the caller guarantees the rest.
-        let Some(datagram) = (unsafe { Datagram::new(skb, ipv4, R::PORT) }) else {
-            return false;
-        };
-        // Usually bottom halves are off already, but not for every reinjected packet.
-        let _ = BhOff::with(|bh| self.receivers.read(|all| R::receive(all, &datagram, bh)));
-        // SAFETY: The buffer is owned, and no longer used.
-        unsafe { bindings::consume_skb(skb) };
-        true
+    unsafe fn deliver(&self, skb: *mut bindings::sk_buff, ipv4: bool) {
+        // SAFETY: By the caller's guarantee. The receive path runs under RCU with
+        // interrupts on, though for a reinjected packet not always in a softirq.
+        unsafe {
+            let datagram = Datagram::new(skb, ipv4, R::PORT);
+            BhOff::with_unchecked(|bh| match &datagram {
+                Some(datagram) => R::receive(self.receivers.get(bh), datagram, bh),
+                None => {
+                    let device = NetDevice::from_raw(bindings::skb_dev(skb));
+                    R::refused(self.receivers.get(bh), device, bh)
+                }
+            });
+            bindings::consume_skb(skb);
+        }
     }
 
     /// # Safety
@@ -56,8 +60,9 @@ impl<R: Receiver> Audience<R> {
             let this = bindings::rcu_dereference_sk_user_data(sock)
                 .cast::<Self>()
                 .as_ref();
-            if !this.is_some_and(|this| this.deliver(skb, IPV4)) {
-                bindings::kfree_skb(skb);
+            match this {
+                Some(this) => this.deliver(skb, IPV4),
+                None => bindings::kfree_skb(skb),
             }
         }
         0
@@ -79,20 +84,17 @@ impl<R: Receiver> Audience<R> {
         let inbound = bindings::XFRM_POLICY_IN as c_int;
         // SAFETY: The audience outlives this RCU read section, and the hook may
         // take the buffer. What IPsec policy forbids is left for UDP to drop.
-        let taken = unsafe {
+        unsafe {
             let allowed = || match IPV4 {
                 true => bindings::xfrm4_policy_check(ptr::null_mut(), inbound, skb) != 0,
                 false => bindings::xfrm6_policy_check(ptr::null_mut(), inbound, skb) != 0,
             };
-            Datagram::new(skb, IPV4, R::PORT).is_some()
-                && allowed()
-                && (*this.cast::<Self>()).deliver(skb, IPV4)
-        };
-        if taken {
-            bindings::NF_STOLEN
-        } else {
-            bindings::NF_ACCEPT
+            if Datagram::new(skb, IPV4, R::PORT).is_none() || !allowed() {
+                return bindings::NF_ACCEPT;
+            }
+            (*this.cast::<Self>()).deliver(skb, IPV4);
         }
+        bindings::NF_STOLEN
     }
 }
 

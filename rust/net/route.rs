@@ -2,7 +2,7 @@
 
 //! Cached routes.
 
-use crate::{flow::to_in6_addr, Flow, NetDevice};
+use crate::{flow::to_in6_addr, Flow, PinnedNamespace};
 use core::ptr::{self, NonNull};
 use kernel::{error::from_err_ptr, sync::rcu};
 use rdma_bindings as bindings;
@@ -18,15 +18,17 @@ pub(crate) struct Route {
     dst: NonNull<bindings::dst_entry>,
     cookie: u32,
     flow: Flow,
+    /// An IPv6 route points into its namespace, without holding it.
+    _namespace: PinnedNamespace,
 }
 
 // SAFETY: A reference to a route may be given up by any thread.
 unsafe impl Send for Route {}
 
 impl Route {
-    /// Looks `flow` up in the namespace of `device`.
-    pub(crate) fn find(device: &NetDevice, flow: &Flow, _: &rcu::Guard) -> Option<Self> {
-        let namespace = device.raw_namespace();
+    /// Looks `flow` up.
+    pub(crate) fn find(pinned: &PinnedNamespace, flow: &Flow, _: &rcu::Guard) -> Option<Self> {
+        let namespace = pinned.as_raw();
         let (dst, cookie) = if let Some((source, destination)) = flow.ipv4_addresses() {
             let mut key = bindings::flowi4 {
                 saddr: source,
@@ -36,7 +38,7 @@ impl Route {
             describe(&mut key.__fl_common, flow);
             key.uli.ports.sport = flow.source_port.to_be();
             key.uli.ports.dport = flow.destination_port.to_be();
-            // SAFETY: RCU keeps the namespace valid.
+            // SAFETY: The namespace is pinned.
             let route = unsafe { bindings::ip_route_output_key(namespace, &mut key) };
             // A `struct rtable` starts with its `struct dst_entry`.
             (from_err_ptr(route).ok()?.cast(), 0)
@@ -50,7 +52,7 @@ impl Route {
             describe(&mut key.__fl_common, flow);
             key.uli.ports.sport = flow.source_port.to_be();
             key.uli.ports.dport = flow.destination_port.to_be();
-            // SAFETY: RCU keeps the namespace valid, and no socket is needed.
+            // SAFETY: The namespace is pinned, and no socket is needed.
             let dst = from_err_ptr(unsafe {
                 bindings::ip6_dst_lookup_flow(namespace, ptr::null(), &mut key, ptr::null())
             })
@@ -63,10 +65,12 @@ impl Route {
             dst: NonNull::new(dst)?,
             cookie,
             flow: *flow,
+            _namespace: pinned.clone(),
         })
     }
 
     /// Returns whether a lookup of `flow` would still find this route.
+    #[inline(always)]
     pub(crate) fn serves(&self, flow: &Flow) -> bool {
         let without_ecn = |flow: &Flow| Flow {
             traffic_class: flow.traffic_class & DSCP_MASK,
@@ -77,6 +81,7 @@ impl Route {
             && !unsafe { bindings::dst_check(self.as_raw(), self.cookie) }.is_null()
     }
 
+    #[inline]
     pub(crate) fn as_raw(&self) -> *mut bindings::dst_entry {
         self.dst.as_ptr()
     }

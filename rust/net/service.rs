@@ -23,6 +23,9 @@ pub trait Receiver: Sized + Send + Sync + 'static {
 
     /// Handles datagrams for one of `receivers`, which are all those of a namespace.
     fn receive(receivers: &[Arc<Self>], datagram: &Datagram<'_>, bh: &BhOff);
+
+    /// Learns of a packet from `device` that had IP options, extension headers or a wrong length.
+    fn refused(receivers: &[Arc<Self>], device: &NetDevice, bh: &BhOff);
 }
 
 /// The open ports.

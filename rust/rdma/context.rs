@@ -68,7 +68,7 @@ impl UserData<'_> {
         unsafe { self.udata.as_ref() }
     }
 
-    /// Reads the start of the program's request.
+    /// Reads the program's request, which may be longer only by zeroes.
     pub fn request<const N: usize>(&self) -> Result<[u8; N]> {
         if self.raw().inlen < N {
             return Err(EINVAL);
@@ -76,7 +76,12 @@ impl UserData<'_> {
         let mut bytes = [0; N];
         let from = UserPtr::from_ptr(self.raw().inbuf.cast_mut());
         UserSlice::new(from, N).reader().read_slice(&mut bytes)?;
-        Ok(bytes)
+        let rest = self.raw().inlen.wrapping_sub(N);
+        // SAFETY: By the type's invariants; the range lies within the request.
+        match unsafe { bindings::ib_is_udata_cleared(self.udata.as_ptr(), N, rest) } {
+            true => Ok(bytes),
+            false => Err(EOPNOTSUPP),
+        }
     }
 
     /// Returns how long a reply the program expects.

@@ -62,7 +62,7 @@ impl Gid {
 /// Only the core may call this, as `add_gid` of a device of `D`.
 pub(crate) unsafe extern "C" fn add<D: Driver>(
     attr: *const bindings::ib_gid_attr,
-    _context: *mut *mut c_void,
+    context: *mut *mut c_void,
 ) -> c_int {
     // SAFETY: By the caller's guarantee.
     let (device, gid) = unsafe {
@@ -70,7 +70,13 @@ pub(crate) unsafe extern "C" fn add<D: Driver>(
         (device, Gid::from_raw(attr, &device.netdev))
     };
     // The core also lists upper devices in other namespaces, whose packets never reach us.
-    status(|| gid.map_or(Ok(()), |gid| device.driver.add_gid(&gid)))
+    let Ok(gid) = gid else { return 0 };
+    status(|| {
+        device.driver.add_gid(&gid)?;
+        // SAFETY: The core lends the entry's context, which starts as null.
+        unsafe { context.write(core::ptr::dangling_mut()) };
+        Ok(())
+    })
 }
 
 /// # Safety
@@ -78,8 +84,13 @@ pub(crate) unsafe extern "C" fn add<D: Driver>(
 /// Only the core may call this, as `del_gid` of a device of `D`.
 pub(crate) unsafe extern "C" fn remove<D: Driver>(
     attr: *const bindings::ib_gid_attr,
-    _context: *mut *mut c_void,
+    context: *mut *mut c_void,
 ) -> c_int {
     // SAFETY: By the caller's guarantee.
-    status(|| unsafe { Device::<D>::driver((*attr).device).remove_gid((*attr).index) })
+    status(|| unsafe {
+        match context.read().is_null() {
+            true => Ok(()),
+            false => Device::<D>::driver((*attr).device).remove_gid((*attr).index),
+        }
+    })
 }

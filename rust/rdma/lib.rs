@@ -82,10 +82,9 @@ pub use wr::{Buffer, FastRegistration, PostedSend, PostedWork};
 /// The structures and constants that drivers share with user space.
 pub mod uapi {
     pub use rdma_bindings::{
-        ib_uverbs_wc, mminfo, rxe_av, rxe_create_ah_resp, rxe_create_cq_resp, rxe_create_qp_resp,
-        rxe_create_srq_resp, rxe_dma_info, rxe_modify_srq_cmd, rxe_queue_buf, rxe_recv_wqe,
-        rxe_send_wqe, rxe_send_wr, rxe_sge, IB_FLUSH_GLOBAL, IB_FLUSH_MR, IB_FLUSH_PERSISTENT,
-        IB_FLUSH_RANGE,
+        ib_uverbs_wc, mminfo, rxe_create_ah_resp, rxe_create_cq_resp, rxe_create_qp_resp,
+        rxe_create_srq_resp, rxe_modify_srq_cmd, rxe_queue_buf, rxe_recv_wqe, rxe_send_wqe,
+        rxe_sge, IB_FLUSH_GLOBAL, IB_FLUSH_MR, IB_FLUSH_PERSISTENT, IB_FLUSH_RANGE,
     };
 }
 

@@ -7,7 +7,11 @@ use crate::{
     LOCAL_DMA_KEY,
 };
 use core::{marker::PhantomData, slice};
-use kernel::{error::from_result, prelude::*, types::Opaque};
+use kernel::{
+    error::{from_err_ptr, from_result},
+    prelude::*,
+    types::Opaque,
+};
 use rdma_bindings as bindings;
 
 /// A range of a program's memory, and the address that work requests give its first byte.
@@ -203,7 +207,7 @@ pub(crate) unsafe extern "C" fn reregister<D: Driver>(
     let (old, raw, (device, pd)) = unsafe { (get::<D>(mr), (*pd).device, pd::get::<D>(pd)) };
     let changes = |flag| flags as u32 & flag != 0;
     // Given a new region, the core destroys the old one.
-    publish::<D>(|| {
+    let new = publish::<D>(|| {
         let old = old?;
         if old.has_windows() {
             return Err(EBUSY);
@@ -220,7 +224,17 @@ pub(crate) unsafe extern "C" fn reregister<D: Driver>(
         let access =
             changes(bindings::IB_MR_REREG_ACCESS).then(|| AccessFlags::from_raw(access as u32));
         old.reregister(device, pd, memory, range, access).map(Some)
-    })
+    });
+    if from_err_ptr(new).is_ok() {
+        // SAFETY: The core holds the old region, and nobody knows the new one yet.
+        unsafe {
+            ((*new).iova, (*new).length) = match changes(bindings::IB_MR_REREG_TRANS) {
+                true => (iova, length),
+                false => ((*mr).iova, (*mr).length),
+            };
+        }
+    }
+    new
 }
 
 /// # Safety

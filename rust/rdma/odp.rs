@@ -15,7 +15,7 @@ use kernel::{
     page::{PAGE_MASK, PAGE_SIZE},
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
-    types::Opaque,
+    types::{Opaque, ScopeGuard},
 };
 use rdma_bindings as bindings;
 use sync::{BhOff, BhRwLock};
@@ -25,6 +25,8 @@ compile_error!("CONFIG_INFINIBAND_ON_DEMAND_PAGING must be enabled.");
 
 /// Pages faulted in, or forgotten, in one hold of the lock.
 const STEP: usize = 32;
+/// A program can invalidate its pages as fast as they are fetched.
+const MAX_RETRIES: u32 = 64;
 
 #[derive(Clone, Copy)]
 struct Page {
@@ -44,6 +46,19 @@ impl Page {
         let (mut byte, from) = (0u8, ptr::with_exposed_provenance(self.address));
         // SAFETY: `byte` is valid for writes, and any address may be tried.
         unsafe { bindings::copy_from_kernel_nofault((&raw mut byte).cast(), from, 1) == 0 }
+    }
+}
+
+/// Charges what this thread allocates to the cgroup of `mm`, until the result is dropped.
+fn charge_to(mm: &kernel::mm::MmWithUser) -> impl Drop {
+    // SAFETY: The address space is in use. The cgroup is held while it is the active one.
+    unsafe {
+        let cgroup = bindings::get_mem_cgroup_from_mm(mm.as_raw());
+        let former = bindings::set_active_memcg(cgroup);
+        ScopeGuard::new(move || {
+            bindings::set_active_memcg(former);
+            bindings::mem_cgroup_put(cgroup);
+        })
     }
 }
 
@@ -188,6 +203,7 @@ impl OnDemand {
     /// Makes the pages of a range present, for writing too if `write`. Sleeps.
     ///
     /// Without `fault`, takes only those that the program has mapped already.
+    /// Fails with `EBUSY` if invalidations keep coming between.
     pub fn fetch(&self, offset: usize, length: usize, write: bool, fault: bool) -> Result {
         if length > self.length.checked_sub(offset).ok_or(EFAULT)? {
             return Err(EFAULT);
@@ -206,12 +222,13 @@ impl OnDemand {
         // SAFETY: The notifier holds its address space's structure.
         let mm = unsafe { kernel::mm::Mm::from_raw((*self.notifier.get()).mm) };
         let mm = mm.mmget_not_zero().ok_or(EFAULT)?;
-        let mut address = first & PAGE_MASK;
+        let _charged = charge_to(&mm);
+        let (mut address, mut retries) = (first & PAGE_MASK, 0);
         while address < end {
             let next = end.min(address.saturating_add(STEP * PAGE_SIZE));
             match self.fetch_step(&mm, address, next, flags) {
-                Ok(()) => address = next,
-                Err(error) if error == EBUSY => {}
+                Ok(()) => (address, retries) = (next, 0),
+                Err(error) if error == EBUSY && retries < MAX_RETRIES => retries += 1,
                 Err(error) => return Err(error),
             }
             if current!().signal_pending() && address < end {

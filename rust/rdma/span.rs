@@ -2,7 +2,7 @@
 
 //! Memory that others may change at any time.
 
-use core::marker::PhantomData;
+use core::{marker::PhantomData, mem::MaybeUninit};
 use kernel::sync::{
     atomic::Atomic,
     barrier::{smp_mb, Write},
@@ -100,6 +100,7 @@ impl<'a> Span<'a> {
     ///
     /// If the span ends in an aligned word, that is stored in one piece.
     #[must_use]
+    #[inline]
     pub fn publish_from(&self, source: Span<'_>) -> Option<()> {
         if !self.writable || self.len != source.len {
             return None;
@@ -138,9 +139,12 @@ impl<'a> Span<'a> {
     /// Returns a snapshot of the `N` bytes at `offset`.
     #[inline]
     pub fn read<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
-        let mut bytes = [0; N];
-        Span::from(&mut bytes[..]).copy_from(self.slice(offset, N)?)?;
-        Some(bytes)
+        let (from, mut bytes) = (self.slice(offset, N)?, MaybeUninit::<[u8; N]>::uninit());
+        // SAFETY: `from` has `N` readable bytes, which the copy puts into all of `bytes`.
+        unsafe {
+            bindings::racy_memcpy(bytes.as_mut_ptr().cast(), from.start.cast_const().cast(), N);
+            Some(bytes.assume_init())
+        }
     }
 
     /// Returns the address of the `T` at `offset`, if it is aligned and writable.

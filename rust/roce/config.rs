@@ -22,6 +22,16 @@ impl Mtu {
         }
     }
 
+    /// The largest that is at most `bytes`, or else the smallest.
+    pub fn within(bytes: u32) -> Self {
+        Self {
+            log2: bytes
+                .clamp(256, Self::MAX_BYTES)
+                .checked_ilog2()
+                .unwrap_or(0) as u8,
+        }
+    }
+
     /// The size in bytes.
     #[inline]
     pub const fn bytes(self) -> u32 {

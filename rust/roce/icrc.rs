@@ -77,6 +77,7 @@ impl Pseudo {
     /// Writes the ICRC of the packet `buf[start..]` into its last four bytes.
     ///
     /// The [`HEADROOM`] bytes before `start` are borrowed and restored.
+    #[inline]
     pub fn seal(&self, buf: &mut [u8], start: usize, crc: impl Fn(u32, &[u8]) -> u32) {
         let Some((body, icrc)) = buf.split_last_chunk_mut::<ICRC>() else {
             return;
@@ -91,12 +92,14 @@ impl Pseudo {
     }
 
     /// Whether `packet`, from BTH to ICRC, is intact.
+    #[inline]
     pub fn verify(&self, packet: &[u8], crc: impl Fn(u32, &[u8]) -> u32) -> bool {
         packet
             .split_last_chunk::<ICRC>()
             .is_some_and(|(body, icrc)| self.sum(body, crc) == Some(u32::from_le_bytes(*icrc)))
     }
 
+    #[inline]
     fn sum_in_place(&self, buf: &mut [u8], crc: impl Fn(u32, &[u8]) -> u32) -> Option<u32> {
         let variant = core::mem::replace(buf.get_mut(HEADROOM + BTH_VARIANT)?, 0xff);
         let saved = core::mem::replace(buf.first_chunk_mut()?, self.bytes);
@@ -106,6 +109,7 @@ impl Pseudo {
         Some(sum)
     }
 
+    #[inline]
     fn sum(&self, body: &[u8], crc: impl Fn(u32, &[u8]) -> u32) -> Option<u32> {
         let (bth, rest) = body.split_first_chunk::<BTH>()?;
         if body.len() <= SHORT {

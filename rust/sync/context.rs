@@ -2,13 +2,18 @@
 
 //! Proof of the calling context.
 
+use core::cell::Cell;
 use kernel::{prelude::*, types::NotThreadSafe};
 use rdma_bindings as bindings;
 
 /// Proof that bottom halves are off on this CPU, outside any hard interrupt.
 ///
 /// Transmitting needs it, and so does any lock that reception takes.
-pub struct BhOff(NotThreadSafe);
+pub struct BhOff {
+    /// A [`crate::BhRwLock`] is held for reading.
+    pub(crate) reading: Cell<bool>,
+    _this_cpu: NotThreadSafe,
+}
 
 impl BhOff {
     /// Runs `f` with bottom halves off.
@@ -33,21 +38,25 @@ impl BhOff {
     /// Interrupts must be on, and the caller outside any hard interrupt.
     #[inline]
     pub unsafe fn with_unchecked<R>(f: impl FnOnce(&Self) -> R) -> R {
-        // SAFETY: Legal in the context that the caller guarantees.
-        unsafe { bindings::local_bh_disable() };
-        let result = f(&Self(NotThreadSafe));
-        // SAFETY: Pairs with the call above.
-        unsafe { bindings::local_bh_enable() };
+        // SAFETY: Only reads the state of this CPU.
+        let toggle = !unsafe { bindings::in_softirq() };
+        if toggle {
+            // SAFETY: Legal in the context that the caller guarantees.
+            unsafe { bindings::local_bh_disable() };
+        }
+        let result = f(&Self::new());
+        if toggle {
+            // SAFETY: Pairs with the call above.
+            unsafe { bindings::local_bh_enable() };
+        }
         result
     }
 
-    /// Makes the proof from the caller's word.
-    ///
-    /// # Safety
-    ///
-    /// Bottom halves must stay off, and interrupts on, while the value lives.
     #[inline]
-    pub unsafe fn assume() -> Self {
-        Self(NotThreadSafe)
+    fn new() -> Self {
+        Self {
+            reading: Cell::new(false),
+            _this_cpu: NotThreadSafe,
+        }
     }
 }

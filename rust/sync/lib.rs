@@ -6,6 +6,7 @@
 compile_error!("PREEMPT_RT is not supported: it preempts code that has bottom halves off.");
 
 mod context;
+mod counter;
 mod lock;
 mod percpu;
 mod rcu_cell;
@@ -17,6 +18,7 @@ mod timer;
 mod work;
 
 pub use context::BhOff;
+pub use counter::LocalCounter;
 pub use lock::{BhGuard, BhLock};
 pub use percpu::PerCpu;
 pub use rcu_cell::RcuCell;

@@ -2,12 +2,13 @@
 
 //! A value that is read without locks and replaced whole.
 
+use crate::BhOff;
 use kernel::{
     new_mutex,
     prelude::*,
     sync::{
         atomic::{Acquire, Atomic, Relaxed, Release},
-        rcu, Mutex,
+        Mutex,
     },
 };
 use rdma_bindings as bindings;
@@ -62,12 +63,12 @@ impl<T> RcuCell<T> {
         })
     }
 
-    /// Runs `f`, which must not sleep, on the current value.
+    /// Returns the current value.
     #[inline]
-    pub fn read<R>(&self, f: impl FnOnce(&T) -> R) -> R {
-        let _rcu = rcu::read_lock();
-        // SAFETY: A value is freed only a grace period after it was replaced.
-        f(unsafe { &*self.current.load(Acquire) })
+    pub fn get<'a>(&'a self, _: &'a BhOff) -> &'a T {
+        // SAFETY: A value is freed only a grace period after it was replaced,
+        // and none ends while this CPU has bottom halves off.
+        unsafe { &*self.current.load(Acquire) }
     }
 
     /// Replaces the value with what `f` makes of it. Sleeps.

@@ -2,19 +2,28 @@
 
 //! A reader-writer spinlock for data that packet reception reads.
 
-use crate::BhOff;
+use crate::{new_bh_lock, BhLock, BhOff};
 use core::cell::UnsafeCell;
-use kernel::{prelude::*, types::Opaque};
+use kernel::{
+    prelude::*,
+    sync::atomic::{Atomic, Relaxed},
+    types::Opaque,
+};
 use rdma_bindings as bindings;
 
 /// A reader-writer spinlock that can only be taken with bottom halves off.
 ///
-/// In that context a waiting writer does not hold readers back, so readers
-/// may nest in any order. A writer must hold no other lock of this type.
+/// Readers may nest in any order: a waiting writer holds back only those that
+/// have no such lock yet. A writer must hold no other lock of this type.
 #[pin_data]
 pub struct BhRwLock<T> {
     #[pin]
     lock: Opaque<bindings::rwlock_t>,
+    /// With bottom halves off, `lock` lets readers overtake a writer for ever.
+    /// So a writer holds this, and readers queue for it while `writing` is set.
+    #[pin]
+    gate: BhLock<()>,
+    writing: Atomic<bool>,
     value: UnsafeCell<T>,
 }
 
@@ -29,31 +38,41 @@ impl<T> BhRwLock<T> {
         pin_init!(Self {
             // SAFETY: `slot` is valid for writes.
             lock <- Opaque::ffi_init(|slot| unsafe { bindings::rwlock_init(slot) }),
+            gate <- new_bh_lock!(()),
+            writing: Atomic::new(false),
             value: UnsafeCell::new(value),
         })
     }
 
     /// Runs `f` with shared access.
     #[inline]
-    pub fn read<R>(&self, _: &BhOff, f: impl FnOnce(&T) -> R) -> R {
+    pub fn read<R>(&self, bh: &BhOff, f: impl FnOnce(&T) -> R) -> R {
+        let nested = bh.reading.replace(true);
+        if !nested && self.writing.load(Relaxed) {
+            drop(self.gate.lock(bh));
+        }
         // SAFETY: The lock is initialised.
         unsafe { bindings::read_lock(self.lock.get()) };
         // SAFETY: The read lock excludes writers.
         let result = f(unsafe { &*self.value.get() });
         // SAFETY: Taken above.
         unsafe { bindings::read_unlock(self.lock.get()) };
+        bh.reading.set(nested);
         result
     }
 
     /// Waits for all readers, then runs `f` with exclusive access.
     #[inline]
-    pub fn write<R>(&self, _: &BhOff, f: impl FnOnce(&mut T) -> R) -> R {
+    pub fn write<R>(&self, bh: &BhOff, f: impl FnOnce(&mut T) -> R) -> R {
+        let _gate = self.gate.lock(bh);
+        self.writing.store(true, Relaxed);
         // SAFETY: The lock is initialised.
         unsafe { bindings::write_lock(self.lock.get()) };
         // SAFETY: The write lock excludes everyone else.
         let result = f(unsafe { &mut *self.value.get() });
         // SAFETY: Taken above.
         unsafe { bindings::write_unlock(self.lock.get()) };
+        self.writing.store(false, Relaxed);
         result
     }
 }

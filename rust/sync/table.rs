@@ -6,6 +6,7 @@
 //! waits for every `Ref` and drops the value on the spot; only its memory
 //! waits for a grace period.
 
+use crate::BhOff;
 use core::{mem::MaybeUninit, ops::Deref, ops::RangeInclusive, ptr::NonNull};
 use kernel::{
     prelude::*,
@@ -63,14 +64,14 @@ impl<T> Table<T> {
         Arc::pin_init(
             pin_init!(Self {
                 // SAFETY: `slot` is valid for writes.
-                array <- Opaque::ffi_init(|slot| unsafe { bindings::xa_init_flags(slot, 0) }),
+                array <- Opaque::ffi_init(|slot| unsafe { bindings::xa_init_flags(slot, bindings::XA_FLAGS_ACCOUNT) }),
                 next: Atomic::new(crate::random_between(*numbers.start(), *numbers.end())),
                 numbers,
                 capacity,
                 used: Atomic::new(0),
                 _entries: core::marker::PhantomData,
             }),
-            GFP_KERNEL,
+            GFP_KERNEL_ACCOUNT,
         )
     }
 
@@ -131,6 +132,22 @@ impl<T> Table<T> {
     #[inline]
     pub fn get(&self, number: u32) -> Option<Ref<T>> {
         let _rcu = rcu::read_lock();
+        // SAFETY: The guard makes this an RCU read section.
+        unsafe { self.find(number) }
+    }
+
+    /// Like [`Table::get`], and cheaper.
+    #[inline]
+    pub fn get_in(&self, number: u32, _: &BhOff) -> Option<Ref<T>> {
+        // SAFETY: Code that has bottom halves off is an RCU read section.
+        unsafe { self.find(number) }
+    }
+
+    /// # Safety
+    ///
+    /// The caller must be in an RCU read section.
+    #[inline]
+    unsafe fn find(&self, number: u32) -> Option<Ref<T>> {
         // SAFETY: The xarray is initialised. Reserved entries read as null.
         let entry = unsafe { bindings::xa_load(self.array.get(), number as usize) };
         let entry = NonNull::new(entry.cast::<Entry<T>>())?;

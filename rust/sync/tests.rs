@@ -123,7 +123,7 @@ mod suite {
             cell.update(|old| Ok((old.0 + 1, Tracked(drops.clone()))))?;
         }
         assert!(cell.update(|_| Err(EIO)) == Err(EIO));
-        assert_eq!(cell.read(|value| value.0), 20);
+        assert_eq!(BhOff::with(|bh| cell.get(bh).0)?, 20);
         cell.synchronize();
         assert_eq!(drops.load(Relaxed), 20);
         drop(cell);

@@ -13,6 +13,7 @@ use crate::{MAX_MESSAGE, REORDER_WINDOW};
 
 impl<S: Storage> Requester<S> {
     /// Starts the next request if it may start, and returns whether it did.
+    #[inline(always)]
     pub(super) fn admit<H: Host>(&mut self, connection: &Connection, host: &mut H) -> bool {
         if connection.state != State::ReadyToSend || self.halted || self.slots.is_full() {
             return false;
@@ -75,7 +76,7 @@ impl<S: Storage> Requester<S> {
 }
 
 /// The PSNs that `request` takes, or why it cannot be sent.
-#[inline]
+#[inline(always)]
 fn count_packets(connection: &Connection, request: &Request) -> Result<u32, Status> {
     let mtu = connection.config.mtu;
     let longest = match (connection.service, request.operation) {

@@ -129,7 +129,7 @@ impl<S: Storage> Requester<S> {
     }
 
     /// The packets of `range`, or the one that asks for its responses.
-    #[inline]
+    #[inline(always)]
     pub(super) fn burst(
         &self,
         connection: &Connection,

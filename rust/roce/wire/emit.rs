@@ -9,7 +9,7 @@ use crate::work::{Atomic, Attachment, RemoteAddress};
 
 /// Writes the headers and pad of a single packet and returns the place for its
 /// payload. `buf` must be [`Packet::wire_len`] long; the ICRC is left unwritten.
-#[inline]
+#[inline(always)]
 pub fn emit<'b>(packet: &Packet, buf: &'b mut [u8]) -> Option<&'b mut [u8]> {
     let (bth, rest) = buf.split_first_chunk_mut::<{ layout::BTH }>()?;
     let (rest, _) = rest.split_last_chunk_mut::<{ layout::ICRC }>()?;

@@ -159,7 +159,7 @@ impl Packet {
     }
 
     /// Packet `index` of the run, whose payload starts `index` MTUs into the run's.
-    #[inline]
+    #[inline(always)]
     pub fn nth(&self, index: u32, mtu: Mtu) -> Option<Self> {
         let is_final = self.count.checked_sub(index)?.checked_sub(1)? == 0;
         let psn = self.psn.plus(index);
@@ -197,7 +197,7 @@ impl Packet {
     }
 
     /// Whether the payload fills every packet but a message's last, and not more.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fits(&self, mtu: Mtu) -> bool {
         match self.last {
             true => {

@@ -14,7 +14,7 @@ type Result<T> = core::result::Result<T, DropReason>;
 /// Splits a UDP payload into a packet and its payload, without pad or ICRC.
 ///
 /// The ICRC is not checked; see [`crate::icrc`].
-#[inline]
+#[inline(always)]
 pub fn parse(udp_payload: &[u8]) -> Result<(Packet, &[u8])> {
     let (headed, _) = udp_payload
         .split_last_chunk::<{ layout::ICRC }>()
@@ -58,6 +58,7 @@ pub fn parse(udp_payload: &[u8]) -> Result<(Packet, &[u8])> {
 }
 
 /// Fills in `packet` from all that follows the BTH.
+#[inline(always)]
 fn parse_rest(
     mut packet: Packet,
     opcode: u8,

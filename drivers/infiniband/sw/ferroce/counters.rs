@@ -2,12 +2,9 @@
 
 //! The counters of a port: the driver's, then the transport's, then its drop reasons.
 
-use kernel::{
-    prelude::*,
-    sync::atomic::{Atomic, Relaxed},
-};
+use kernel::prelude::*;
 use roce::DropReason;
-use sync::{BhOff, PerCpu};
+use sync::{BhOff, LocalCounter, PerCpu};
 
 /// What the driver counts itself.
 #[derive(Clone, Copy)]
@@ -72,22 +69,23 @@ impl From<DropReason> for Index {
 }
 
 /// The part of each counter that one CPU has counted.
-pub(crate) struct Tally([Atomic<u64>; COUNT]);
+#[derive(Clone, Copy)]
+pub(crate) struct Tally<'a>(&'a [LocalCounter; COUNT], &'a BhOff);
 
-impl Tally {
+impl Tally<'_> {
     #[inline]
-    pub(crate) fn add(&self, counter: impl Into<Index>, amount: u64) {
-        if let Some(value) = self.0.get(counter.into().0).filter(|_| amount != 0) {
-            value.add(amount, Relaxed);
+    pub(crate) fn add(self, counter: impl Into<Index>, amount: u64) {
+        if let Some(value) = self.0.get(counter.into().0) {
+            value.add(amount, self.1);
         }
     }
 }
 
-pub(crate) struct Counters(PerCpu<Tally>);
+pub(crate) struct Counters(PerCpu<[LocalCounter; COUNT]>);
 
 impl Counters {
     pub(crate) fn new() -> Result<Self> {
-        PerCpu::new(|| Tally([const { Atomic::new(0) }; COUNT])).map(Self)
+        PerCpu::new(|| core::array::from_fn(|_| LocalCounter::default())).map(Self)
     }
 
     pub(crate) fn names() -> impl Iterator<Item = &'static CStr> {
@@ -97,13 +95,13 @@ impl Counters {
     }
 
     #[inline]
-    pub(crate) fn local(&self, bh: &BhOff) -> &Tally {
-        self.0.local(bh)
+    pub(crate) fn local<'a>(&'a self, bh: &'a BhOff) -> Tally<'a> {
+        Tally(self.0.local(bh), bh)
     }
 
     pub(crate) fn total(&self, counter: impl Into<Index>) -> u64 {
         let Index(index) = counter.into();
-        let values = self.0.iter().filter_map(|tally| tally.0.get(index));
-        values.fold(0, |sum, value| sum.wrapping_add(value.load(Relaxed)))
+        let values = self.0.iter().filter_map(|values| values.get(index));
+        values.fold(0, |sum, value| sum.wrapping_add(value.get()))
     }
 }

@@ -20,7 +20,7 @@ use kernel::{
         Arc,
     },
 };
-use net::{Attachment, BufferPool, Datagram, NetDevice, Service};
+use net::{Attachment, BufferPool, Datagram, NetDevice, PinnedNamespace, Service};
 use rdma::{Capabilities, DriverId, Gid, PortCounters, PortProperties};
 use roce::{DropReason, Mtu};
 use sync::{new_bh_lock, BhLock, BhOff, PerCpu, Table};
@@ -77,6 +77,7 @@ impl Shared {
 #[pin_data]
 pub(crate) struct Device {
     pub(crate) netdev: ARef<NetDevice>,
+    pub(crate) namespace: PinnedNamespace,
     pub(crate) settings: Settings,
     pub(crate) buffers: Arc<PerCpu<Buffers>>,
     pub(crate) counters: Counters,
@@ -93,11 +94,7 @@ pub(crate) struct Device {
 impl Device {
     /// Returns the largest path MTU that the network device carries.
     pub(crate) fn active_mtu(&self) -> Mtu {
-        let room = self.netdev.mtu().saturating_sub(limits::PACKET_OVERHEAD);
-        let mut fitting = [4096, 2048, 1024, 512, 256]
-            .into_iter()
-            .filter(|&bytes| bytes <= room.max(256));
-        fitting.find_map(Mtu::from_bytes).unwrap_or_default()
+        Mtu::within(self.netdev.mtu().saturating_sub(limits::PACKET_OVERHEAD))
     }
 }
 
@@ -110,6 +107,10 @@ impl net::Receiver for Device {
 
     fn receive(devices: &[Arc<Self>], datagram: &Datagram<'_>, bh: &BhOff) {
         datapath::receive(devices, datagram, bh);
+    }
+
+    fn refused(devices: &[Arc<Self>], netdev: &NetDevice, bh: &BhOff) {
+        datapath::count_stray(devices, netdev, (DropReason::Length.into(), 1), bh);
     }
 }
 
@@ -148,6 +149,7 @@ impl rdma::Driver for Ferroce {
     fn new(shared: &Shared, netdev: &NetDevice) -> Result<Self> {
         let device = try_pin_init!(Device {
             netdev: netdev.into(),
+            namespace: netdev.namespace().ok_or(ENODEV)?.pin(),
             settings: shared.settings,
             buffers: shared.buffers.clone(),
             counters: Counters::new()?,

@@ -6,7 +6,7 @@ use core::net::Ipv6Addr;
 use kernel::prelude::*;
 use net::NetDevice;
 use rdma::Gid;
-use sync::RcuCell;
+use sync::{BhOff, RcuCell};
 
 #[pin_data]
 pub(crate) struct Gids {
@@ -46,34 +46,42 @@ impl Gids {
         })
     }
 
-    pub(crate) fn at(&self, index: u16) -> Option<Gid> {
+    pub(crate) fn at(&self, index: u16, bh: &BhOff) -> Option<Gid> {
         self.entries
-            .read(|all| all.iter().find(|gid| gid.index == index).copied())
+            .get(bh)
+            .iter()
+            .find(|gid| gid.index == index)
+            .copied()
     }
 
-    fn find(&self, address: Ipv6Addr, wanted: impl Fn(&Gid) -> bool) -> Option<Gid> {
-        self.entries.read(|all| {
-            all.get(count_below(all, address)..)?
-                .iter()
-                .take_while(|gid| gid.address == address)
-                .find(|gid| wanted(gid))
-                .copied()
-        })
+    #[inline]
+    fn find(&self, address: Ipv6Addr, bh: &BhOff, wanted: impl Fn(&Gid) -> bool) -> Option<Gid> {
+        let all = self.entries.get(bh);
+        all.get(count_below(all, address)..)?
+            .iter()
+            .take_while(|gid| gid.address == address)
+            .find(|gid| wanted(gid))
+            .copied()
     }
 
     /// Returns whether `address` is on the same interface as `ours`.
-    pub(crate) fn is_beside(&self, address: Ipv6Addr, ours: &Gid) -> bool {
-        self.find(address, |gid| gid.interface == ours.interface)
+    pub(crate) fn is_beside(&self, address: Ipv6Addr, ours: &Gid, bh: &BhOff) -> bool {
+        self.find(address, bh, |gid| gid.interface == ours.interface)
             .is_some()
     }
 
     /// Returns the entry that takes packets for `address` from `netdev`.
     ///
     /// What the host sends to itself comes from its loopback device.
-    pub(crate) fn accepting(&self, address: Ipv6Addr, netdev: &NetDevice) -> Option<Gid> {
-        let interface = netdev.index();
-        self.find(address, |gid| {
-            gid.interface == interface || netdev.is_loopback()
+    #[inline]
+    pub(crate) fn accepting(
+        &self,
+        address: Ipv6Addr,
+        netdev: &NetDevice,
+        bh: &BhOff,
+    ) -> Option<Gid> {
+        self.find(address, bh, |gid| {
+            gid.interface == netdev.index() || netdev.is_loopback()
         })
     }
 }

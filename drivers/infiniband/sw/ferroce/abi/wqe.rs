@@ -81,6 +81,7 @@ pub(crate) fn read_receive(slot: Span<'_>, segments: &mut Segments) -> (u64, Res
 }
 
 /// Takes a snapshot of a send request. One that is malformed becomes [`Operation::Invalid`].
+#[inline(always)]
 pub(crate) fn read_send(
     slot: Span<'_>,
     rules: &SendRules,
@@ -94,6 +95,7 @@ pub(crate) fn read_send(
     (send, data)
 }
 
+#[inline(always)]
 fn decode_send(
     header: &[u8; SEND_HEADER],
     slot: Span<'_>,

@@ -31,7 +31,7 @@ pub(crate) struct Host<'a> {
     pub(super) qp: &'a Qp,
     pub(super) queues: &'a mut Queues,
     pub(super) memory: Accessor<'a>,
-    pub(super) tally: &'a Tally,
+    pub(super) tally: Tally<'a>,
     pub(super) bh: &'a BhOff,
     /// How the datagram in the claimed receive arrived.
     pub(super) origin: Option<DatagramOrigin>,
@@ -51,7 +51,7 @@ impl Host<'_> {
     ///
     /// A request's buffers are all checked before its first byte leaves, so that
     /// a bad one changes nothing at the peer.
-    #[inline]
+    #[inline(always)]
     pub(super) fn outgoing(&mut self, burst: &Burst) -> Result<Outgoing<'_>, Fault> {
         let length = burst.packet.payload_len();
         let mut need = self.need(None);
@@ -119,7 +119,7 @@ impl Host<'_> {
 
     fn invalidate_key(&self, key: u32, by_peer: bool) -> Result<(), Fault> {
         let qp = self.qp;
-        match &*Key::find(&qp.device.keys, key)? {
+        match &*Key::find(&qp.device.keys, key, self.bh)? {
             Key::Region(region) => region.invalidate(key, qp.pd, self.bh),
             Key::Window(window) => {
                 window.invalidate(key, qp.pd, by_peer.then_some(qp.number), self.bh)
@@ -151,7 +151,7 @@ impl roce::Host for Host<'_> {
             Operands::Invalidate(key) => self
                 .invalidate_key(key, false)
                 .map_err(|_| Status::LocalOperation),
-            Operands::Register(grant) => Key::find(keys, grant.key)
+            Operands::Register(grant) => Key::find(keys, grant.key, bh)
                 .and_then(|entry| {
                     entry
                         .region()
@@ -162,7 +162,7 @@ impl roce::Host for Host<'_> {
             Operands::Bind {
                 window: key,
                 binding,
-            } => Key::find(keys, key)
+            } => Key::find(keys, key, bh)
                 .and_then(|entry| match &*entry {
                     Key::Window(window) => window.bind(key, &binding, (keys, qp.number, qp.pd), bh),
                     Key::Region(_) => Err(Fault::Denied),
@@ -179,6 +179,7 @@ impl roce::Host for Host<'_> {
         if !request.signaled && status == Status::Success {
             return;
         }
+        self.queues.has_completed = true;
         let completion = Completion {
             status: completion_status(status),
             opcode: completion_opcode(&request.operation),

@@ -17,7 +17,7 @@ const PACKET_BYTES: u64 = 16;
 
 impl Qp {
     pub(super) fn run_locally(&self, number: u32, bh: &BhOff) -> Progress {
-        let peer = self.device.qps.get(number);
+        let peer = self.device.qps.get_in(number, bh);
         let both = peer
             .as_deref()
             .and_then(|peer| Some((peer, self.state.lock_with(&peer.state, bh)?)));

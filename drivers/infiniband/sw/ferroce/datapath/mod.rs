@@ -5,6 +5,7 @@
 //! A queue pair makes progress in bounded runs under its lock, with bottom
 //! halves off. A doorbell, a received batch, its timer or its work item starts one.
 
+mod cork;
 mod host;
 mod local;
 mod pager;
@@ -19,7 +20,7 @@ mod trace;
 mod transmit;
 
 pub(crate) use qp::{Heap, Parts, Posting, Qp, Stage, State};
-pub(crate) use receive::receive;
+pub(crate) use receive::{count_stray, receive};
 pub(crate) use run::Run;
 pub(crate) use trace::verbs_state;
 pub(crate) use transmit::{flow_of, Link};

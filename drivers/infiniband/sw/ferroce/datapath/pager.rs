@@ -2,45 +2,24 @@
 
 //! Fetching absent pages of on-demand regions, where sleeping is allowed.
 
-use super::Qp;
+use super::schedule::Target;
 use crate::{
     counters::Counter,
-    memory::{Key, PageRequest, Paging, UserPages},
+    memory::{Key, PageRequest, Paging},
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::prelude::*;
 use sync::{BhOff, Handler, Table};
 
 /// Pages that the program has mapped this far beyond a fault are taken along.
 const READ_AHEAD: usize = 256 << 10;
 
-pub(super) struct Pager {
-    qps: Arc<Table<Qp>>,
-    number: u32,
-}
-
-impl Pager {
-    pub(super) fn new(qps: Arc<Table<Qp>>, number: u32) -> Self {
-        Self { qps, number }
-    }
-}
+pub(super) struct Pager(pub(super) Target);
 
 fn fetch(keys: &Table<Key>, request: &PageRequest) -> Result {
-    let entry = Key::find(keys, request.key).map_err(|_| EFAULT)?;
-    let region = entry
-        .region()
-        .and_then(|region| region.user())
-        .ok_or(EFAULT)?;
-    let UserPages::OnDemand(pages) = &region.pages else {
-        return Err(EFAULT);
-    };
-    if region.grant.key != request.key {
-        return Err(EFAULT);
-    }
+    let (grant, pages) = Key::on_demand(keys, request.key, None)?;
     pages.fetch(request.offset, request.length, request.write, true)?;
     let end = request.offset.saturating_add(request.length);
-    let ahead = (region.grant.length as usize)
-        .saturating_sub(end)
-        .min(READ_AHEAD);
+    let ahead = (grant.length as usize).saturating_sub(end).min(READ_AHEAD);
     // Whatever this misses is fetched when it is needed.
     let _ = pages.fetch(end, ahead, false, false);
     Ok(())
@@ -48,13 +27,16 @@ fn fetch(keys: &Table<Key>, request: &PageRequest) -> Result {
 
 impl Handler for Pager {
     fn run(&self) {
-        let Some(qp) = self.qps.get(self.number) else {
+        let Some(qp) = self.0.get() else {
             return;
         };
         let Ok(Some(request)) = BhOff::with(|bh| qp.state.lock(bh).paging.get().wanted) else {
             return;
         };
-        let failed = fetch(&qp.device.keys, &request).is_err().then_some(request);
+        // Pages that keep being invalidated are asked for again by the next run.
+        let failed = fetch(&qp.device.keys, &request)
+            .is_err_and(|error| error != EBUSY)
+            .then_some(request);
         let _ = BhOff::with(|bh| {
             qp.device.counters.local(bh).add(Counter::PageFaults, 1);
             let state = qp.state.lock(bh);

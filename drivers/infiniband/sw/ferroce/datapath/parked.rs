@@ -92,6 +92,11 @@ impl Parked {
     }
 
     #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        !self.has_backlog() && self.requests.is_empty() && self.responses.is_empty()
+    }
+
+    #[inline]
     pub(super) fn has_backlog(&self) -> bool {
         self.first != self.end
     }

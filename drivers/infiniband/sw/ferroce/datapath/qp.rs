@@ -3,9 +3,10 @@
 //! A queue pair as the datapath sees it.
 
 use super::{
+    cork::Cork,
     pager::Pager,
     parked::Parked,
-    schedule::{Alarm, Resume},
+    schedule::{Alarm, Resume, Target, Wake},
     Link,
 };
 use crate::{
@@ -73,6 +74,8 @@ pub(crate) struct Queues {
     pub(crate) send: SendQueue,
     pub(crate) receive: ReceiveQueue,
     pub(super) parked: Parked,
+    /// A send has been reported since the last doorbell.
+    pub(super) has_completed: bool,
 }
 
 /// What the lock of a queue pair guards.
@@ -82,6 +85,7 @@ pub(crate) struct State {
     pub(crate) link: Link,
     pub(super) paging: Cell<Paging>,
     pub(super) alarm: Alarm,
+    pub(super) cork: Cork,
 }
 
 impl State {
@@ -135,14 +139,16 @@ pub(crate) struct Qp {
     pub(super) tracer: Tracer,
     /// A [`Stage`], written under the lock.
     pub(super) stage: Atomic<u32>,
-    #[pin]
-    pub(crate) state: BhLock<State>,
+    /// When a program's doorbell last returned from sending packets.
+    pub(super) doorbell_returned: Atomic<u64>,
     #[pin]
     pub(super) resume: Work<Resume>,
     #[pin]
-    pub(super) timer: Timer<Resume>,
+    pub(super) timer: Timer<Wake>,
     #[pin]
     pub(super) pager: Work<Pager>,
+    #[pin]
+    pub(crate) state: BhLock<State>,
 }
 
 impl Qp {
@@ -168,14 +174,16 @@ impl Qp {
         pin_init!(Self {
             state <- new_bh_lock!(State {
                 transport: QueuePair::new(rules.service, number, shares_receives, requests, KVVec::new()),
-                queues: Queues { send, receive, parked: Parked::new() },
+                queues: Queues { send, receive, parked: Parked::new(), has_completed: false },
                 link,
                 paging: Cell::default(),
                 alarm: Alarm::default(),
+                cork: Cork::default(),
             }),
-            resume <- Work::softirq(Resume::new(device.qps.clone(), number)),
-            timer <- Timer::new(Resume::new(device.qps.clone(), number)),
-            pager <- Work::threaded(Pager::new(device.qps.clone(), number)),
+            resume <- Work::softirq(Resume(Target::new(device, number))),
+            timer <- Timer::new(Wake(Target::new(device, number))),
+            pager <- Work::threaded(Pager(Target::new(device, number))),
+            doorbell_returned: Atomic::new(0),
             outlets: Outlets { handle, send_cq, receive_cq },
             tracer: Tracer { interface: device.netdev.index(), qp: number },
             stage: Atomic::new(Stage::Reset as u32),

@@ -4,14 +4,14 @@
 
 use super::{
     payload::{Envelope, Payload},
-    rxe_flush, Qp, Run,
+    rxe_flush, Run,
 };
 use crate::{
-    counters::{Counter, Tally},
+    counters::{Counter, Index, Tally},
     device::Device,
 };
 use kernel::sync::Arc;
-use net::Datagram;
+use net::{Datagram, Headers, NetDevice};
 use roce::{
     icrc::Pseudo,
     wire::{self, Packet},
@@ -21,29 +21,41 @@ use sync::BhOff;
 
 const MULTICAST_QP: u32 = 0xff_ffff;
 
+/// A batch this long is answered once the softirq has brought the ones behind it.
+const BULK_BYTES: usize = 16 << 10;
+
+fn device_on<'a>(devices: &'a [Arc<Device>], netdev: &NetDevice) -> Option<&'a Arc<Device>> {
+    devices
+        .iter()
+        .find(|device| device.netdev.index() == netdev.index())
+}
+
+/// Counts packets that are for no device, on the one that they came closest to.
+#[cold]
+pub(crate) fn count_stray(
+    devices: &[Arc<Device>],
+    netdev: &NetDevice,
+    (reason, packets): (Index, u16),
+    bh: &BhOff,
+) {
+    if let Some(device) = device_on(devices, netdev).or(devices.first()) {
+        device.counters.local(bh).add(reason, packets.into());
+    }
+}
+
 /// Hands a batch to the device that it is for.
 pub(crate) fn receive(devices: &[Arc<Device>], datagram: &Datagram<'_>, bh: &BhOff) {
     let (headers, netdev) = (datagram.headers(), datagram.device());
-    let on_netdev = || {
-        devices
-            .iter()
-            .find(|device| device.netdev.index() == netdev.index())
-    };
-    let owner = |device: &'_ Arc<Device>| device.gids.accepting(headers.destination(), netdev);
+    let owner = |device: &'_ Arc<Device>| device.gids.accepting(headers.destination(), netdev, bh);
     let found = match headers.is_multicast() {
-        true => on_netdev().map(|device| (device, None)),
+        true => device_on(devices, netdev).map(|device| (device, None)),
         false => devices
             .iter()
             .find_map(|device| Some((device, owner(device)?.vlan))),
     };
     let Some((device, vlan)) = found else {
-        if let Some(device) = on_netdev().or(devices.first()) {
-            device
-                .counters
-                .local(bh)
-                .add(Counter::DropWrongDestination, datagram.count().into());
-        }
-        return;
+        let lost = (Counter::DropWrongDestination.into(), datagram.count());
+        return count_stray(devices, netdev, lost, bh);
     };
 
     let tally = device.counters.local(bh);
@@ -73,7 +85,7 @@ pub(crate) fn receive(devices: &[Arc<Device>], datagram: &Datagram<'_>, bh: &BhO
 struct Arrival<'a> {
     device: &'a Device,
     datagram: &'a Datagram<'a>,
-    tally: &'a Tally,
+    tally: Tally<'a>,
     pseudo: Pseudo,
     vlan: Option<u16>,
     scratch: &'a mut [u8],
@@ -114,29 +126,16 @@ impl Arrival<'_> {
             }
         };
         let (vlan, bh) = (self.vlan, self.bh);
-        let deliver =
-            |run: &mut Run<'_>, index, packet: &Packet, payload: &[u8]| {
-                let envelope =
-                    run.host.qp.rules.is_datagram().then(|| {
-                        Envelope::new(&headers.of_segment(index, packet.wire_len()), vlan)
-                    });
-                run.deliver(packet, &Payload::Bytes(payload, envelope.as_ref()));
-            };
-
         let number = packet.dest_qp();
         if headers.is_multicast() {
-            let members = self.device.groups.members(headers.destination(), bh);
-            let members = members
-                .filter(|_| number == MULTICAST_QP)
-                .filter_map(|n| self.device.qps.get(n));
-            let delivered = members
-                .map(|qp| qp.receive(datagram, bh, |run| deliver(run, first, &packet, payload)));
-            if delivered.last().is_none() {
+            let envelope = Envelope::new(&headers.of_segment(first, packet.wire_len()), vlan);
+            let payload = Payload::Bytes(payload, Some(&envelope));
+            if number != MULTICAST_QP || !multicast(self.device, headers, &packet, &payload, bh) {
                 self.tally.add(Counter::DropNoQp, 1);
             }
             return next;
         }
-        let Some(qp) = self.device.qps.get(number) else {
+        let Some(qp) = self.device.qps.get_in(number, bh) else {
             self.tally.add(Counter::DropNoQp, 1);
             return next;
         };
@@ -146,39 +145,58 @@ impl Arrival<'_> {
             return next;
         }
         let (mut run, link) = Run::start(&qp, &mut state, bh);
-        deliver(&mut run, first, &packet, payload);
-        while next < datagram.count() {
-            let bytes = datagram.get(next, self.scratch);
-            match open(bytes, next, &mut self.pseudo) {
+        let mut opened = Ok((packet, payload));
+        next = first;
+        loop {
+            match &opened {
                 Ok((packet, _)) if packet.dest_qp() != number => break,
-                Ok((packet, payload)) => deliver(&mut run, next, &packet, payload),
-                Err(reason) => self.tally.add(reason, 1),
+                Ok((packet, payload)) => {
+                    let envelope = qp
+                        .rules
+                        .is_datagram()
+                        .then(|| Envelope::new(&headers.of_segment(next, packet.wire_len()), vlan));
+                    run.deliver(packet, &Payload::Bytes(payload, envelope.as_ref()));
+                }
+                Err(reason) => self.tally.add(*reason, 1),
             }
             next = next.saturating_add(1);
+            if next >= datagram.count() {
+                break;
+            }
+            opened = open(datagram.get(next, self.scratch), next, &mut self.pseudo);
         }
-        qp.answer(run, link, datagram);
+
+        if headers.congestion_experienced() {
+            run.transport.congestion_experienced(run.now);
+        }
+        // Only one queue pair of a batch may send here, which bounds the softirq's work.
+        if first != 0 || datagram.length() >= BULK_BYTES || link.local_peer.is_some() {
+            qp.defer();
+        } else {
+            run.transmit(link);
+        }
+        qp.defer_if(run.finish());
         next
     }
 }
 
-impl Qp {
-    fn receive(&self, datagram: &Datagram<'_>, bh: &BhOff, deliver: impl FnOnce(&mut Run<'_>)) {
-        let mut state = self.state.lock(bh);
-        let (mut run, link) = Run::start(self, &mut state, bh);
-        deliver(&mut run);
-        self.answer(run, link, datagram);
+/// Delivers a datagram to the members of its group; returns whether there are any.
+#[inline(never)]
+fn multicast(
+    device: &Device,
+    headers: &Headers,
+    packet: &Packet,
+    payload: &Payload<'_>,
+    bh: &BhOff,
+) -> bool {
+    let members = device.groups.members(headers.destination(), bh);
+    let mut delivered = false;
+    for qp in members.filter_map(|number| device.qps.get_in(number, bh)) {
+        let mut state = qp.state.lock(bh);
+        let (mut run, _) = Run::start(&qp, &mut state, bh);
+        run.deliver(packet, payload);
+        qp.defer_if(run.finish());
+        delivered = true;
     }
-
-    /// Sends what a batch calls for, before the lock lets a reply overtake its acknowledgement.
-    #[inline]
-    fn answer(&self, mut run: Run<'_>, link: &mut super::Link, datagram: &Datagram<'_>) {
-        if datagram.headers().congestion_experienced() {
-            run.transport.congestion_experienced(run.now);
-        }
-        match link.local_peer {
-            Some(_) => self.defer(),
-            None => run.transmit(link),
-        }
-        self.defer_if(run.finish());
-    }
+    delivered
 }

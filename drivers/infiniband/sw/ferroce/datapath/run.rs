@@ -41,7 +41,7 @@ pub(crate) struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// Starts a run; also returns the way to the peer.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start(
         qp: &'a Qp,
         state: &'a mut State,
@@ -50,7 +50,7 @@ impl<'a> Run<'a> {
         Self::start_at(qp, state, Instant::from_nanos(sync::now_ns()), bh)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn start_at(
         qp: &'a Qp,
         state: &'a mut State,
@@ -63,6 +63,7 @@ impl<'a> Run<'a> {
             link,
             paging,
             alarm,
+            ..
         } = state;
         if qp.rules.is_datagram() {
             // Datagrams have no path MTU of their own.
@@ -118,7 +119,7 @@ impl<'a> Run<'a> {
     pub(super) fn next_burst(&mut self, bytes: usize) -> Option<Burst> {
         let shift = self.transport.config().mtu.bytes().trailing_zeros();
         while self.budget != 0 {
-            let packets = bytes.wrapping_shr(shift).max(1) as u32;
+            let packets = bytes.min(self.budget).wrapping_shr(shift).max(1) as u32;
             match self.transport.poll(&mut self.host, self.now, packets) {
                 Step::Send(burst) => return Some(burst),
                 Step::Progress => self.spend(0),
@@ -129,7 +130,7 @@ impl<'a> Run<'a> {
     }
 
     /// Tells the transport what became of `burst`; returns whether to go on.
-    #[inline]
+    #[inline(always)]
     pub(super) fn report(&mut self, burst: &Burst, packets: u32, fault: Option<Fault>) -> bool {
         self.spend(burst.packet.payload_len());
         match fault {
@@ -170,7 +171,7 @@ impl<'a> Run<'a> {
     }
 
     /// Handles a packet from the wire, or keeps it until a page is present.
-    #[inline]
+    #[inline(always)]
     pub(super) fn deliver(&mut self, packet: &Packet, payload: &Payload<'_>) {
         if self.host.queues.parked.has_backlog() || !self.offer(packet, payload) {
             let held = Held::new(packet, payload, &self.host.qp.device.parked_bytes);
@@ -185,8 +186,14 @@ impl<'a> Run<'a> {
     }
 
     /// Handles the packets whose turn has come.
-    #[inline]
+    #[inline(always)]
     pub(super) fn deliver_parked(&mut self) {
+        if !self.host.queues.parked.is_empty() {
+            self.deliver_due();
+        }
+    }
+
+    fn deliver_due(&mut self) {
         while self.budget != 0 && !self.is_paging() {
             let parked = &mut self.host.queues.parked;
             let due = self
@@ -206,8 +213,8 @@ impl<'a> Run<'a> {
     }
 
     /// Ends the run, and arranges for the next one if time or a page will call for it.
-    #[inline]
-    pub(crate) fn finish(mut self) -> Progress {
+    #[inline(always)]
+    pub(crate) fn finish(&mut self) -> Progress {
         let qp = self.host.qp;
         if self.host.overflowed && self.transport.state() != roce::State::Error {
             self.set_state(roce::State::Error);

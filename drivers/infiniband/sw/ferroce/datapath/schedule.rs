@@ -2,10 +2,11 @@
 
 //! When a queue pair runs.
 
-use super::{Qp, Run};
-use kernel::sync::Arc;
+use super::{cork::Doorbell, Qp, Run, State};
+use crate::device::Device;
+use kernel::sync::{atomic::Relaxed, Arc};
 use roce::Instant;
-use sync::{BhOff, Handler, Table, Timer};
+use sync::{BhOff, Handler, Ref, Table, Timer};
 
 /// Runs that a program's doorbell may do itself; it can be preempted between them.
 const USER_RUNS: u32 = 64;
@@ -44,7 +45,7 @@ impl Alarm {
     #[inline]
     pub(super) fn update(
         &mut self,
-        timer: &Timer<Resume>,
+        timer: &Timer<Wake>,
         now: Instant,
         deadline: Option<Instant>,
         poll: bool,
@@ -71,30 +72,51 @@ impl Alarm {
     }
 }
 
-/// Runs a queue pair from its timer or its work item.
+/// The queue pair of a timer or a work item.
 ///
 /// It goes by number, so that it cannot reach one that is being destroyed.
-pub(super) struct Resume {
+pub(super) struct Target {
     qps: Arc<Table<Qp>>,
     number: u32,
 }
 
-impl Resume {
-    pub(super) fn new(qps: Arc<Table<Qp>>, number: u32) -> Self {
-        Self { qps, number }
+impl Target {
+    pub(super) fn new(device: &Device, number: u32) -> Self {
+        Self {
+            qps: device.qps.clone(),
+            number,
+        }
+    }
+
+    pub(super) fn get(&self) -> Option<Ref<Qp>> {
+        self.qps.get(self.number)
     }
 }
 
+/// The work item that runs a queue pair.
+pub(super) struct Resume(pub(super) Target);
+
 impl Handler for Resume {
     fn run(&self) {
-        if let Some(qp) = self.qps.get(self.number) {
+        if let Some(qp) = self.0.get() {
             qp.run_up_to(1);
         }
     }
 }
 
+/// Its timer. Expired timers all run without a break, so the work is left to [`Resume`].
+pub(super) struct Wake(pub(super) Target);
+
+impl Handler for Wake {
+    fn run(&self) {
+        if let Some(qp) = self.0.get() {
+            qp.defer();
+        }
+    }
+}
+
 impl Qp {
-    /// Starts on posted work, in the caller's context if that allows it.
+    /// Starts on what there is to do, in the caller's context if that allows it.
     pub(crate) fn ring(&self) {
         self.run_up_to(if self.posting.is_some() {
             KERNEL_RUNS
@@ -103,11 +125,67 @@ impl Qp {
         });
     }
 
+    /// Starts on posted work, unless more is about to follow.
+    pub(crate) fn ring_doorbell(&self) {
+        if self.posting.is_some() {
+            return self.ring();
+        }
+        let mut sent = false;
+        let progress = BhOff::with(|bh| {
+            let mut state = self.state.lock(bh);
+            if let Some(peer) = state.link.local_peer {
+                drop(state);
+                return self.run_locally(peer, bh);
+            }
+            let now = Instant::from_nanos(sync::now_ns());
+            sent = !self.hold_doorbell(&mut state, now);
+            match sent {
+                true => self.run_on_wire(&mut state, now, bh),
+                false => Progress::Done,
+            }
+        });
+        if progress != Ok(Progress::Done) {
+            self.ring();
+        }
+        if sent {
+            self.doorbell_returned.store(sync::now_ns(), Relaxed);
+        }
+    }
+
+    #[inline]
+    fn hold_doorbell(&self, state: &mut State, now: Instant) -> bool {
+        let State {
+            transport,
+            queues,
+            cork,
+            alarm,
+            ..
+        } = state;
+        let doorbell = Doorbell {
+            now,
+            returned: Instant::from_nanos(self.doorbell_returned.load(Relaxed)),
+            send_psn: transport.send_psn(),
+            receive_psn: transport.receive_psn(),
+            mtu: transport.config().mtu,
+        };
+        let has_completed = core::mem::take(&mut queues.has_completed);
+        let until = cork.hold(&doorbell, || {
+            transport.state() != roce::State::ReadyToSend
+                || queues.send.is_filling()
+                || has_completed && self.outlets.send_cq.is_empty()
+        });
+        if until.is_some() {
+            alarm.update(&self.timer, now, until, false);
+        }
+        until.is_some()
+    }
+
     /// Makes a softirq run the queue pair. Works in any context.
     pub(crate) fn defer(&self) {
         self.resume.queue();
     }
 
+    #[inline]
     pub(super) fn defer_if(&self, progress: Progress) {
         if progress == Progress::More {
             self.defer();
@@ -125,13 +203,20 @@ impl Qp {
         self.defer();
     }
 
-    pub(super) fn run(&self, bh: &BhOff) -> Progress {
+    fn run(&self, bh: &BhOff) -> Progress {
         let mut state = self.state.lock(bh);
         if let Some(peer) = state.link.local_peer {
             drop(state);
             return self.run_locally(peer, bh);
         }
-        let (mut run, link) = Run::start(self, &mut state, bh);
+        let now = Instant::from_nanos(sync::now_ns());
+        state.cork.release(now);
+        self.run_on_wire(&mut state, now, bh)
+    }
+
+    #[inline(always)]
+    fn run_on_wire(&self, state: &mut State, now: Instant, bh: &BhOff) -> Progress {
+        let (mut run, link) = Run::start_at(self, state, now, bh);
         run.deliver_parked();
         run.transmit(link);
         run.finish()

@@ -8,13 +8,12 @@ use crate::{
     queues::{Destination, Operands},
 };
 use kernel::prelude::*;
-use net::{Batch, Flow, Sender, Slot, HEADROOM};
+use net::{Batch, Flow, Sender, Slot, ECN_MASK, HEADROOM};
 use rdma::AddressVector;
 use roce::{icrc::Pseudo, wire, Burst, Fault, Mtu, Service, Source};
 
 static_assert!(HEADROOM >= roce::icrc::HEADROOM);
 
-const ECN_MASK: u8 = 0b11;
 const ECN_CAPABLE: u8 = 0b10;
 
 /// Bounds on the memory that one queue pair's packets take up in local queues.
@@ -82,7 +81,7 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     /// Returns how many packets of `burst` were written, and why no more were.
-    #[inline]
+    #[inline(always)]
     fn write(
         &mut self,
         burst: &Burst,
@@ -123,11 +122,18 @@ impl Writer<'_> {
         }
         (burst.packet.count(), None)
     }
+
+    #[cold]
+    #[inline(never)]
+    fn write_for_rxe(&mut self, burst: &Burst, mtu: Mtu, flow: &Flow, source: &Outgoing<'_>) {
+        self.write(burst, mtu, flow, source, true);
+    }
 }
 
 impl Run<'_> {
     /// Sends what the transport has, as far as the budget and the local queues allow.
     pub(super) fn transmit(&mut self, link: &mut Link) {
+        let reliable = self.host.qp.rules.service == Service::Rc;
         let mut room = link.queue_limit.saturating_sub(link.sender.queued_bytes());
         let mut next = self.next_burst(room);
         if next.is_none() {
@@ -136,7 +142,7 @@ impl Run<'_> {
         let (device, bh) = (&*self.host.qp.device, self.host.bh);
         let mut pool = device.buffers.local(bh).outgoing.lock(bh);
         let batch = Batch::new(
-            &device.netdev,
+            &device.namespace,
             &mut link.sender,
             &mut pool,
             device.settings.batching,
@@ -150,7 +156,7 @@ impl Run<'_> {
         let mut sent_any = false;
         while let Some(burst) = next {
             // Acknowledgements are small, and the peer's progress depends on them.
-            if room == 0 && burst.source != Source::None {
+            if room == 0 && !(reliable && burst.source == Source::None) {
                 // Packets just sent may well be gone by the time of another run.
                 if sent_any {
                     self.budget = 0;
@@ -164,7 +170,7 @@ impl Run<'_> {
                 let source = self.host.outgoing(&burst)?;
                 let written = writer.write(&burst, mtu, &flow, &source, false);
                 if both_forms {
-                    writer.write(&burst, mtu, &flow, &source, true);
+                    writer.write_for_rxe(&burst, mtu, &flow, &source);
                 }
                 Ok(written)
             });
@@ -175,7 +181,7 @@ impl Run<'_> {
             sent_any = true;
             room = room
                 .saturating_sub((burst.packet.payload_len() as usize).saturating_add(BUFFER_COST));
-            next = self.next_burst(room.min(self.budget));
+            next = self.next_burst(room);
         }
 
         let totals = writer.batch.finish();
@@ -229,7 +235,7 @@ impl Run<'_> {
             })) => qp
                 .device
                 .gids
-                .at(source_index.into())
+                .at(source_index.into(), self.host.bh)
                 .map(|source| AddressVector {
                     source,
                     destination: address,

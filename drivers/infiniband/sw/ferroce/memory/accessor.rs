@@ -55,7 +55,7 @@ impl<'a> Accessor<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn with_pages<R>(
         &self,
         range: (u32, Option<u64>, u64),
@@ -65,7 +65,7 @@ impl<'a> Accessor<'a> {
         let key = range.0;
         let entry = match self.last.take() {
             Some((last, entry)) if last == key => entry,
-            _ => Key::find(self.keys, key)?,
+            _ => Key::find(self.keys, key, self.bh)?,
         };
         let result = match &*entry {
             Key::Region(region) => region.access(range, need, self.bh, f),
@@ -76,6 +76,7 @@ impl<'a> Accessor<'a> {
     }
 
     /// Checks a peer's access to a range.
+    #[inline(always)]
     pub(crate) fn check(&self, at: RemoteAddress, length: u32, need: Need) -> Result<(), Fault> {
         self.with_pages((at.key, Some(at.address), length.into()), need, |_, _| {
             Ok(())
@@ -88,6 +89,7 @@ impl<'a> Accessor<'a> {
     }
 
     /// Checks every buffer of a message, without touching any.
+    #[inline(always)]
     pub(crate) fn check_all(&self, buffers: Buffers<'_>, need: Need) -> Result<(), Fault> {
         buffers.iter().try_for_each(|buffer| match buffer {
             Buffer::Keyed(segment) if segment.length != 0 => self.check(
@@ -142,6 +144,7 @@ impl<'a> Accessor<'a> {
         Ok(())
     }
 
+    #[inline(always)]
     fn walk(
         &self,
         pages: Pages<'_>,

@@ -28,7 +28,7 @@ impl<'a> Buffers<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(self, index: usize) -> Option<Buffer<'a>> {
         match self {
             Self::Segments(segments) => segments.get(index).copied().map(Buffer::Keyed),

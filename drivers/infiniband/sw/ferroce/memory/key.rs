@@ -5,11 +5,11 @@
 //! The upper 24 bits of a key are a random index into the device's table. The
 //! lower 8 start random too, and belong to the consumer.
 
-use super::{Region, Window};
-use kernel::prelude::*;
-use rdma::Access;
+use super::{Grant, Region, UserPages, Window};
+use kernel::{prelude::*, sync::Arc};
+use rdma::{Access, OnDemand};
 use roce::Fault;
-use sync::{Ref, Reservation, Table};
+use sync::{BhOff, Ref, Reservation, Table};
 
 const VARIANT_BITS: u32 = 8;
 const VARIANT_MASK: u32 = 0xff;
@@ -21,9 +21,7 @@ pub(crate) enum Key {
 
 impl Key {
     /// Takes a place in the table, and returns it with its first key.
-    pub(crate) fn reserve(
-        keys: &kernel::sync::Arc<Table<Self>>,
-    ) -> Result<(Reservation<Self>, u32)> {
+    pub(crate) fn reserve(keys: &Arc<Table<Self>>) -> Result<(Reservation<Self>, u32)> {
         let place = keys.reserve_random()?;
         let key = place.number() << VARIANT_BITS | sync::random_between(0, VARIANT_MASK);
         Ok((place, key))
@@ -31,8 +29,31 @@ impl Key {
 
     /// Finds the entry that `key` would belong to; its lower bits are not checked.
     #[inline]
-    pub(crate) fn find(keys: &Table<Self>, key: u32) -> Result<Ref<Self>, Fault> {
-        keys.get(key >> VARIANT_BITS).ok_or(Fault::Denied)
+    pub(crate) fn find(keys: &Table<Self>, key: u32, bh: &BhOff) -> Result<Ref<Self>, Fault> {
+        keys.get_in(key >> VARIANT_BITS, bh).ok_or(Fault::Denied)
+    }
+
+    /// Returns what `key` grants, and its pages if they are on demand.
+    ///
+    /// Fetching them may take long, and deregistration does not wait for that.
+    pub(crate) fn on_demand(
+        keys: &Table<Self>,
+        key: u32,
+        pd: Option<u64>,
+    ) -> Result<(Grant, Arc<OnDemand>)> {
+        let entry = keys.get(key >> VARIANT_BITS).ok_or(ENOENT)?;
+        let region = entry.region().and_then(|region| match pd {
+            Some(pd) => region.user_in(pd).ok(),
+            None => region.user(),
+        });
+        // Another domain's key looks like none, so that keys cannot be searched for.
+        let region = region
+            .filter(|region| region.grant.key == key)
+            .ok_or(ENOENT)?;
+        match &region.pages {
+            UserPages::OnDemand(pages) => Ok((region.grant, pages.clone())),
+            UserPages::Pinned(_) => Err(EINVAL),
+        }
     }
 
     /// Returns `key` with the lower bits of `variant`.

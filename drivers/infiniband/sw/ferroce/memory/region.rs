@@ -116,7 +116,7 @@ impl Region {
     /// Runs `f` on the pages and the offset of a range, if the access is allowed.
     ///
     /// Without an address, the range is the start of the region.
-    #[inline]
+    #[inline(always)]
     pub(super) fn access<R>(
         &self,
         (key, address, length): (u32, Option<u64>, u64),

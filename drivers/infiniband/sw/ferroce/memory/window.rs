@@ -59,7 +59,7 @@ impl Window {
                     .offset(key, address.unwrap_or(bound.grant.iova), length, need.right)?;
             let address = bound.address.checked_add(offset).ok_or(Fault::Denied)?;
             // Binding can race with deregistration, so the region is checked again.
-            let entry = Key::find(keys, bound.region)?;
+            let entry = Key::find(keys, bound.region, bh)?;
             let region = entry.region().ok_or(Fault::Denied)?.user_in(self.pd)?;
             f(
                 region.pages(),
@@ -88,7 +88,7 @@ impl Window {
         }
         let mut new = None;
         if binding.length != 0 {
-            let entry = Key::find(keys, binding.region)?;
+            let entry = Key::find(keys, binding.region, bh)?;
             let region = entry.region().ok_or(Fault::Denied)?.user_in(pd)?;
             region.grant.offset(
                 binding.region,

@@ -52,6 +52,15 @@ enum Entries {
     Kernel(Fifo),
 }
 
+impl Entries {
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::User(ring) => ring.unread() == 0,
+            Self::Kernel(fifo) => fifo.count == 0,
+        }
+    }
+}
+
 struct State {
     entries: Entries,
     armed: Option<Notify>,
@@ -151,10 +160,11 @@ impl CompletionQueue {
     pub(crate) fn arm(&self, notify: Notify) -> bool {
         let mut state = self.state.lock();
         state.armed = state.armed.max(Some(notify));
-        match &state.entries {
-            Entries::User(ring) => ring.unread() != 0,
-            Entries::Kernel(fifo) => fifo.count != 0,
-        }
+        !state.entries.is_empty()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.state.lock().entries.is_empty()
     }
 
     /// Moves a program's completions into `new`, which is left with the old ring.

@@ -75,7 +75,7 @@ impl SendRules {
     }
 
     /// Translates a request whose buffers hold `length` bytes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn translate(
         &self,
         work: &SendWork,

@@ -27,6 +27,16 @@ pub(crate) struct UserSends {
     segments: Segments,
 }
 
+impl UserSends {
+    #[inline(never)]
+    fn take_snapshot(&mut self, index: u32) {
+        if let Some(slot) = self.ring.slot(index) {
+            (self.entry, self.data) = wqe::read_send(slot, &self.rules, &mut self.segments);
+            self.snapshot_of = Some(index);
+        }
+    }
+}
+
 pub(crate) enum SendQueue {
     User(UserSends),
     Kernel(Consumer<SendEntry>),
@@ -53,8 +63,13 @@ impl SendQueue {
         }
     }
 
+    /// Returns whether a program has used so much of its ring that it may soon stop posting.
+    pub(crate) fn is_filling(&self) -> bool {
+        matches!(self, Self::User(user) if user.ring.posted() > user.ring.capacity() / 4)
+    }
+
     /// Returns the request `position` places after the oldest, which must exist.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&mut self, position: u32) -> Option<(&SendEntry, Buffers<'_>)> {
         let user = match self {
             Self::Kernel(queue) => {
@@ -63,14 +78,16 @@ impl SendQueue {
             Self::User(user) => user,
         };
         let index = user.ring.index_at(position);
-        let slot = user.ring.slot(index)?;
         if user.snapshot_of != Some(index) {
-            (user.entry, user.data) = wqe::read_send(slot, &user.rules, &mut user.segments);
-            user.snapshot_of = Some(index);
+            user.take_snapshot(index);
         }
         let buffers = match user.data {
             Data::Segments => Buffers::Segments(user.segments.as_slice()),
-            Data::Inline(length) => Buffers::Inline(slot.slice(wqe::SEND_HEADER, length as usize)?),
+            Data::Inline(length) => Buffers::Inline(
+                user.ring
+                    .slot(index)?
+                    .slice(wqe::SEND_HEADER, length as usize)?,
+            ),
         };
         Some((&user.entry, buffers))
     }

@@ -25,10 +25,10 @@ fn transport_state(state: QpState) -> State {
 }
 
 /// Returns the peer's number, if data is to reach it without packets.
-fn local_peer(qp: &datapath::Qp, new: &QpAttributes) -> Option<u32> {
+fn local_peer(qp: &datapath::Qp, new: &QpAttributes, bh: &BhOff) -> Option<u32> {
     let path = new.address?;
     let local =
-        qp.device.settings.one_copy && qp.device.gids.is_beside(path.destination, &path.source);
+        qp.device.settings.one_copy && qp.device.gids.is_beside(path.destination, &path.source, bh);
     // One that is connected to itself would be both reading and changing its queues.
     (local && new.dest_qp != qp.number).then_some(new.dest_qp)
 }
@@ -82,9 +82,9 @@ impl Qp {
         let mut replies = (qp.rules.service == Service::Rc && (connects || resizes))
             .then(|| Heap::slots(new.max_peer_reads.into()))
             .transpose()?;
-        let peer = local_peer(qp, &new);
 
         BhOff::with(|bh| {
+            let peer = local_peer(qp, &new, bh);
             let mut state = qp.state.lock(bh);
             // Traffic may have failed the queue pair meanwhile.
             new.state = change.next_state(verbs_state(state.transport.state()))?;

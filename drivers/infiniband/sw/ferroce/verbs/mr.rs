@@ -129,22 +129,12 @@ impl rdma::MemoryRegion<Ferroce> for Mr {
     }
 
     fn prefetch(ferroce: &Ferroce, pd: &Pd, segment: Segment, advice: Advice) -> Result {
-        let entry = Key::find(&ferroce.device.keys, segment.key).map_err(|_| ENOENT)?;
-        let region = entry.region().ok_or(ENOENT)?;
-        let region = region.user_in(pd.id).map_err(|_| EPERM)?;
+        let (grant, pages) = Key::on_demand(&ferroce.device.keys, segment.key, Some(pd.id))?;
         let write = advice == Advice::Write;
-        let UserPages::OnDemand(pages) = &region.pages else {
-            return Err(EINVAL);
-        };
-        if region.grant.key != segment.key {
-            return Err(ENOENT);
-        }
-        if write && !region.grant.access.contains(Access::LocalWrite) {
+        if write && !grant.access.contains(Access::LocalWrite) {
             return Err(EPERM);
         }
-        let offset = region
-            .grant
-            .offset(segment.key, segment.address, segment.length.into(), None);
+        let offset = grant.offset(segment.key, segment.address, segment.length.into(), None);
         pages.fetch(
             offset.map_err(|_| EFAULT)? as usize,
             segment.length as usize,

@@ -67,7 +67,7 @@ pub(super) fn receive(qp: &Qp, work: PostedWork<'_>) -> Result {
 
 pub(super) fn doorbell(qp: &Qp) -> Result {
     if qp.has_reached(Stage::Sending) {
-        qp.ring();
+        qp.ring_doorbell();
         return Ok(());
     }
     // A program's requests are in its ring already. Refused, they must not run later.
