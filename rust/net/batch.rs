@@ -248,7 +248,7 @@ impl<'a> Batch<'a> {
             }
             self.packet = Some(self.start_packet(flow)?);
         }
-        let chunk = self.pool.select(length + HEADROOM)?;
+        let chunk = self.pool.select(length.saturating_add(HEADROOM))?;
         chunk.used = chunk.used.wrapping_add(HEADROOM);
         Some(())
     }
