@@ -58,8 +58,8 @@ quiet_cmd_rdma_bindgen = BINDGEN $@
 	$(BINDGEN) $< $(shell grep -Ev '^$(pound)|^$$' $(src)/rust/bindings/bindgen_parameters) \
 		--rust-target 1.85 --use-core --with-derive-default --ctypes-prefix ffi \
 		--no-debug '.*' -o $@ -- $(bindgen_c_flags); \
-	sed -Ei -e 's/pub const RUST_CONST_HELPER_/pub const /' \
-		-e 's/pub fn rust_helper_(\w*)/$(pound)[link_name="rust_helper_\1"] pub fn \1/' $@
+	sed -Ei -e 's/pub const RUST_CONST_HELPER_/pub const /g' \
+		-e 's/pub fn rust_helper_(\w*)/$(pound)[link_name="rust_helper_\1"] pub fn \1/g' $@
 
 $(obj)/$(generated): $(src)/rust/bindings/bindings.h $(src)/rust/bindings/bindgen_parameters FORCE
 	$(call if_changed_dep,rdma_bindgen)

@@ -2,30 +2,53 @@
 # Entry points for users; Kbuild describes the module. See `make help`.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
+KCACHE ?= $(CURDIR)/.kernel_cache
 MAKEFLAGS += --no-print-directory
 
-kbuild = $(MAKE) -C $(KDIR) M=$(CURDIR)
+# Uninstalling must work after the running kernel's headers have been removed.
+release := $(or $(file <$(KDIR)/include/config/kernel.release), \
+	$(if $(filter file,$(origin KDIR)),$(shell uname -r)))
+updates = $(INSTALL_MOD_PATH)/lib/modules/$(release)/updates
+depmod = depmod -b $(INSTALL_MOD_PATH)/ $(release)
 
-.PHONY: modules install clean check-kdir setup demo lint test test-debug bench docs help
+# Headers without Rust metadata are completed in a tree of our own.
+completed = $(if $(wildcard $(KDIR)/rust/libkernel.rmeta),,$(KCACHE)/$(release))
+tools = $(if $(RUSTC),RUSTC='$(RUSTC)') $(if $(BINDGEN),BINDGEN='$(BINDGEN)')
+kbuild = $(MAKE) -C $(or $(completed),$(KDIR)) M=$(CURDIR) $(tools)
 
-modules: check-kdir
+.PHONY: modules install uninstall clean check-kdir check-signing prepare
+.PHONY: setup demo lint test test-debug bench docs help
+
+modules: prepare
 	+$(kbuild) modules
+
+prepare: check-kdir
+	@$(if $(completed),scripts/prepare-kdir $(KDIR) $(completed))
+
+check-kdir:
+	@scripts/check-kdir $(KDIR)
 
 # A tree that was only prepared has no signing key, and no System.map, without
 # which Kbuild skips depmod.
 key = $(shell sed -n 's/^CONFIG_MODULE_SIG_KEY=//p' $(KDIR)/include/config/auto.conf)
-signing = $(if $(filter pkcs11:%,$(key))$(wildcard $(key) $(KDIR)/$(key)),,CONFIG_MODULE_SIG_ALL=)
+has_key = $(foreach k,$(key),$(filter pkcs11:%,$(k))$(wildcard $(k) $(KDIR)/$(k)))
 
-install: modules
-	+$(kbuild) INSTALL_MOD_DIR=updates DEPMOD=true $(signing) modules_install
-	depmod -b $(INSTALL_MOD_PATH)/ $(file <$(KDIR)/include/config/kernel.release)
+check-signing: check-kdir
+	@$(if $(has_key),,scripts/check-signing $(KDIR))
+
+install: check-signing modules
+	+$(kbuild) INSTALL_MOD_DIR=updates DEPMOD=true CONFIG_MODULE_SIG_ALL=$(if $(has_key),y) modules_install
+	$(depmod)
+
+uninstall:
+	$(if $(release),,$(error $(KDIR) is not a prepared kernel tree))
+	rm -f $(updates)/rdma_rxe.ko*
+	$(depmod)
 
 clean:
-	+if [ -f $(KDIR)/Makefile ]; then $(kbuild) clean; fi
+	rm -rf $(CURDIR)/.kernel_cache
+	+if [ -f $(KDIR)/Makefile ]; then $(MAKE) -C $(KDIR) M=$(CURDIR) clean; fi
 	@scripts/build clean
-
-check-kdir:
-	@scripts/check-kdir $(KDIR)
 
 setup:
 	@scripts/setup
@@ -52,6 +75,7 @@ help:
 	@echo 'For a kernel of your own, with Rust enabled (KDIR=$(KDIR)):'
 	@echo '  make             build rdma_rxe.ko'
 	@echo '  make install     install it in updates/, where it takes the place of rxe'
+	@echo '  make uninstall   remove it again, which brings rxe back'
 	@echo '  make clean       remove what was built from this checkout'
 	@echo
 	@echo 'In a guest, with a toolchain and kernel that are set up on first use (as root):'
