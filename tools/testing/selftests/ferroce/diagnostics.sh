@@ -48,7 +48,7 @@ failures_do_not_flood_the_log() {
 	verbs protection "${NODES[@]}"
 	lines=$(dmesg | grep -c 'QP .* failed')
 	# The kernel's default is ten lines in five seconds.
-	[ "$lines" -le $(((SECONDS - start) / 5 * 10 + 20)) ] || fail "$lines lines"
+	[ "$lines" -le $(((SECONDS - start) * 2 + 20)) ] || fail "$lines lines"
 }
 
 transport_state_is_listed() {
