@@ -52,6 +52,22 @@ RUSTFLAGS_$(roce).o += -Aunused_attributes -Aclippy::duplicated_attributes
 # Outside a kernel tree, the option comes from make's command line.
 rustflags-$(CONFIG_RDMA_FERROCE_KUNIT_TEST) += --cfg CONFIG_RDMA_FERROCE_KUNIT_TEST
 
+ifdef FERROCE_RUSTDOC
+documented := sync net rdma roce
+always-y += $(addprefix rustdoc-,$(documented))
+
+quiet_cmd_rdma_rustdoc = RUSTDOC $*
+      cmd_rdma_rustdoc = \
+	OBJTREE=$(abspath $(objtree)) $(RUSTDOC) $(filter-out --remap-path-%,$(rust_flags)) \
+		-Zunstable-options -Zcrate-attr=no_std -Zcrate-attr='feature($(rust_allowed_features))' \
+		-L $(objtree)/rust -L $(metadata) --extern kernel --extern pin_init \
+		$(addprefix --extern ,rdma_bindings $(filter-out $*,sync net)) --sysroot=/dev/null \
+		-Dwarnings -Aunused_attributes --crate-name $* -o $(FERROCE_RUSTDOC) $(src)/$($*).rs
+
+$(addprefix $(obj)/rustdoc-,$(documented)): $(obj)/rustdoc-%: $(obj)/$(driver).o FORCE
+	$(call cmd,rdma_rustdoc)
+endif
+
 generated := rust/bindings/generated.rs
 targets += $(generated)
 export RDMA_BINDINGS := $(abspath $(obj))/$(generated)

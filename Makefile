@@ -11,14 +11,13 @@ release := $(or $(file <$(KDIR)/include/config/kernel.release), \
 updates = $(INSTALL_MOD_PATH)/lib/modules/$(release)/updates
 depmod = depmod -b $(INSTALL_MOD_PATH)/ $(release)
 
-.PHONY: modules install clean check-kdir setup demo lint test test-debug fuzz bench docs help
 # Headers without Rust metadata are completed in a tree of our own.
 completed = $(if $(wildcard $(KDIR)/rust/libkernel.rmeta),,$(KCACHE)/$(release))
 tools = $(if $(RUSTC),RUSTC='$(RUSTC)') $(if $(BINDGEN),BINDGEN='$(BINDGEN)')
 kbuild = $(MAKE) -C $(or $(completed),$(KDIR)) M=$(CURDIR) $(tools)
 
 .PHONY: modules install uninstall clean check-kdir check-signing prepare
-.PHONY: setup demo lint test test-debug bench docs help
+.PHONY: setup demo lint test test-debug fuzz bench docs rustdoc help
 
 modules: prepare
 	+$(kbuild) modules
@@ -75,6 +74,9 @@ bench:
 docs:
 	@scripts/build docs
 
+rustdoc:
+	@scripts/build rustdoc
+
 help:
 	@echo 'For a kernel of your own, with Rust enabled (KDIR=$(KDIR)):'
 	@echo '  make             build rdma_rxe.ko'
@@ -90,4 +92,5 @@ help:
 	@echo '  make bench       compare with rxe; BENCH=--help lists the options'
 	@echo '  make lint        run the linters'
 	@echo '  make docs        build the manual as HTML'
+	@echo '  make rustdoc     build the reference of the abstractions'
 	@echo '  make setup       only set up the toolchain and kernel'

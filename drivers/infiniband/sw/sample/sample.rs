@@ -61,7 +61,7 @@ impl rdma::Driver for Sample {
     type Mr = Unsupported;
     type Mw = Unsupported;
 
-    fn new(_: &(), _: &NetDevice) -> Result<Self> {
+    fn new((): &(), _: &NetDevice) -> Result<Self> {
         Ok(Self {
             gids: Atomic::new(0),
         })

@@ -134,10 +134,37 @@ static void fence_protects_what_is_read(void)
 	pair_verify(&a, &b);
 }
 
+/* The driver may gather doorbells that come quickly, but not wait for another. */
+static void a_burst_needs_no_further_doorbell(void)
+{
+	struct options options = default_options(variant);
+	const size_t length = 64;
+
+	options.cap.max_send_wr = 2000;
+	/* Each count leaves a different remainder behind the last full batch. */
+	for (size_t count = 100; count < 104; count++) {
+		struct wait wait = {};
+		struct work write;
+
+		pair_open_with(&a, &b, &options);
+		for (size_t at = 0; at < count * length; at += length) {
+			work_init(&write, &a, IBV_WR_RDMA_WRITE, at, at, length);
+			write.wr.send_flags = 0;
+			post(&a, &write);
+		}
+		while (memcmp(a.buffer.data, b.buffer.data, count * length))
+			keep_waiting(&wait, "the end of the burst");
+		model_copy(&b.buffer, 0, &a.buffer, 0, count * length);
+		pair_verify(&a, &b);
+	}
+}
+
 static const struct test tests[] = {
 	{ "the last byte of a one-packet WRITE lands last", last_byte_lands_last, 4000 },
 	{ "the last byte of a longer WRITE lands last", last_byte_lands_last, 12000 },
 	{ "a send completes before the reply to it", send_completes_before_its_reply },
+	{ "an RC burst needs no further doorbell", a_burst_needs_no_further_doorbell, IBV_QPT_RC },
+	{ "a UC burst needs no further doorbell", a_burst_needs_no_further_doorbell, IBV_QPT_UC },
 	{ "a READ sees the WRITE before it", read_sees_earlier_write },
 	{ "a fence waits for a READ", fence_waits_for_the_result, IBV_WR_RDMA_READ },
 	{ "a fence waits for an atomic", fence_waits_for_the_result, IBV_WR_ATOMIC_FETCH_AND_ADD },
