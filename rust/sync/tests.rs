@@ -169,12 +169,12 @@ mod suite {
         let fired = completion()?;
         let timer = KBox::pin_init(Timer::new(Signal(fired.clone())), GFP_KERNEL)?;
         let due = now_ns() + 5_000_000;
-        timer.set(u64::MAX);
-        timer.set(due);
+        Timer::set(&timer, u64::MAX);
+        Timer::set(&timer, due);
         fired.wait_for_completion();
         assert!(now_ns() >= due);
         // Object debugging reports a timer that is freed while it is set.
-        timer.set(u64::MAX);
+        Timer::set(&timer, u64::MAX);
         Ok(())
     }
 
