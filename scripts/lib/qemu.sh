@@ -59,9 +59,33 @@ start_guest() {
 	guests+=($!)
 }
 
+# Fails if a guest hangs before it has loaded the driver. On a busy host, an
+# emulated CPU now and then loses its timer while booting.
+await_boot() {
+	local guest deadline=$((SECONDS + 240))
+	[ "$kernel" = stock ] || deadline=$((deadline + 360))
+	for guest in a ${peer:+b}; do
+		until grep -qas "$BOOTED" "$run/$guest/console"; do
+			kill -0 "${guests[@]}" 2>/dev/null || return 0
+			! grep -qas 'INFO: rcu_.* stall' "$run/$guest/console" || return 1
+			[ $SECONDS -lt $deadline ] || return 1
+			sleep 1
+		done
+	done
+}
+
 run_guests() {
-	start_guest a
-	[ -z "$peer" ] || start_guest b
+	local attempt
+	for attempt in 1 2 3; do
+		start_guest a
+		[ -z "$peer" ] || start_guest b
+		if await_boot || [ $attempt = 3 ]; then break; fi
+		progress "a guest hung while booting; starting again"
+		stop_guests
+		wait
+		guests=()
+		rm -r "$run/a" ${peer:+"$run/b"}
+	done
 	wait "${guests[0]}" || true
 	if [ -e "$run/a/finished" ]; then
 		touch "$run/stop"
