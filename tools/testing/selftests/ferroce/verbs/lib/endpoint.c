@@ -205,7 +205,7 @@ void pair_open(struct endpoint *a, struct endpoint *b, enum ibv_qp_type type)
 	pair_open_with(a, b, &options);
 }
 
-static void endpoint_reset(struct endpoint *end)
+void endpoint_reset(struct endpoint *end)
 {
 	struct ibv_wc wc;
 

@@ -57,6 +57,8 @@ int endpoint_attributes(const struct endpoint *end, enum ibv_qp_state state,
 /* Takes the QP from its present state up to @state, towards end->peer. */
 void endpoint_advance(struct endpoint *end, enum ibv_qp_state state);
 void endpoint_set_state(struct endpoint *end, enum ibv_qp_state state);
+/* Also discards the completions. */
+void endpoint_reset(struct endpoint *end);
 void await_drained(const struct endpoint *end);
 enum ibv_qp_state endpoint_state(const struct endpoint *end);
 void await_state(const struct endpoint *end, enum ibv_qp_state state);

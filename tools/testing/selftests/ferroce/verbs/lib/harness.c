@@ -102,6 +102,14 @@ bool flag_take(const char *name)
 	return !unlinkat(flag_directory, name, 0);
 }
 
+void random_seed(uint64_t seed)
+{
+	/* Neighbouring seeds must not give related sequences, nor any a state of zero. */
+	for (int i = 0; i < 3; i++)
+		seed = (seed ^ seed >> 31) * 0x9e3779b97f4a7c15 + 1;
+	random_state = seed ?: 1;
+}
+
 /* xorshift64; every test starts from the same seed, so failures repeat. */
 uint64_t random_next(void)
 {
@@ -162,14 +170,33 @@ static _Noreturn void reject_arguments(const char *program)
 	exit(2);
 }
 
+unsigned long setting(const char *name, unsigned long otherwise)
+{
+	const char *text = getenv(name);
+	unsigned long value;
+	char *end;
+
+	if (!text || !*text)
+		return otherwise;
+	value = strtoul(text, &end, 0);
+	if (*end)
+		FAIL("%s is not a number: %s", name, text);
+	return value;
+}
+
+void harness_init(void)
+{
+	time_scale = setting("FERROCE_TIMEOUT_SCALE", 1);
+	setvbuf(stdout, NULL, _IOLBF, 0);
+}
+
 int run_tests(int argc, char **argv, const struct test *tests, size_t count)
 {
 	unsigned int planned = 0, number = 0, failed = 0;
 	const char *filter = "";
 	int option;
 
-	time_scale = atoi(getenv("FERROCE_TIMEOUT_SCALE") ?: "1");
-	setvbuf(stdout, NULL, _IOLBF, 0);
+	harness_init();
 	while ((option = getopt(argc, argv, "t:d:")) != -1) {
 		if (option == 't')
 			filter = optarg;

@@ -30,6 +30,11 @@ struct test {
 
 extern int variant;
 
+/* For a program that does not call run_tests(). */
+void harness_init(void);
+/* The number in an environment variable, or @otherwise. */
+unsigned long setting(const char *name, unsigned long otherwise);
+
 int run_tests(int argc, char **argv, const struct test *tests, size_t count);
 #define RUN_TESTS(argc, argv, tests) run_tests(argc, argv, tests, ARRAY_SIZE(tests))
 
@@ -67,6 +72,7 @@ void settle(void);
 void flag_raise(const char *name);
 bool flag_take(const char *name);
 
+void random_seed(uint64_t seed);
 uint64_t random_next(void);
 size_t random_below(size_t bound);
 void random_fill(void *data, size_t length);
