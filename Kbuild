@@ -2,18 +2,25 @@
 #
 # Each Rust crate is one object of the module.
 
-obj-m := rdma_rxe.o
-
 bindings := rust/bindings/lib
 sync     := rust/sync/lib
 net      := rust/net/lib
 rdma     := rust/rdma/lib
 roce     := rust/roce/lib
 driver   := drivers/infiniband/sw/ferroce/ferroce
+sample   := drivers/infiniband/sw/sample/sample
 helpers  := $(addprefix rust/helpers/,net rdma sync)
 
-rdma_rxe-y := $(addsuffix .o,$(driver) $(roce) $(rdma) $(net) $(sync) $(bindings) \
-	$(helpers) rust/helpers/ops rust/helpers/trace rust/helpers/modinfo)
+abstractions := $(rdma) $(net) $(sync) $(bindings) $(helpers) rust/helpers/ops
+
+# An object can belong to only one module, so a build makes one or the other.
+ifdef FERROCE_SAMPLE
+obj-m := rdma_sample.o
+else
+obj-m := rdma_rxe.o
+endif
+rdma_rxe-y := $(addsuffix .o,$(driver) $(roce) $(abstractions) rust/helpers/trace rust/helpers/modinfo)
+rdma_sample-y := $(addsuffix .o,$(sample) $(abstractions))
 
 # define_trace.h reads the header again.
 CFLAGS_rust/helpers/trace.o += -I$(src)/rust/helpers
@@ -37,12 +44,29 @@ $(eval $(call crate,$(net),net,rdma_bindings sync))
 $(eval $(call crate,$(rdma),rdma,rdma_bindings sync net))
 $(eval $(call crate,$(roce),roce,))
 $(eval $(call crate,$(driver),ferroce,sync net rdma roce))
+$(eval $(call crate,$(sample),sample,net rdma))
 
 # Kbuild already passes the attribute that the crate needs under cargo.
 RUSTFLAGS_$(roce).o += -Aunused_attributes -Aclippy::duplicated_attributes
 
 # Outside a kernel tree, the option comes from make's command line.
 rustflags-$(CONFIG_RDMA_FERROCE_KUNIT_TEST) += --cfg CONFIG_RDMA_FERROCE_KUNIT_TEST
+
+ifdef FERROCE_RUSTDOC
+documented := sync net rdma roce
+always-y += $(addprefix rustdoc-,$(documented))
+
+quiet_cmd_rdma_rustdoc = RUSTDOC $*
+      cmd_rdma_rustdoc = \
+	OBJTREE=$(abspath $(objtree)) $(RUSTDOC) $(filter-out --remap-path-%,$(rust_flags)) \
+		-Zunstable-options -Zcrate-attr=no_std -Zcrate-attr='feature($(rust_allowed_features))' \
+		-L $(objtree)/rust -L $(metadata) --extern kernel --extern pin_init \
+		$(addprefix --extern ,rdma_bindings $(filter-out $*,sync net)) --sysroot=/dev/null \
+		-Dwarnings -Aunused_attributes --crate-name $* -o $(FERROCE_RUSTDOC) $(src)/$($*).rs
+
+$(addprefix $(obj)/rustdoc-,$(documented)): $(obj)/rustdoc-%: $(obj)/$(driver).o FORCE
+	$(call cmd,rdma_rustdoc)
+endif
 
 generated := rust/bindings/generated.rs
 targets += $(generated)
@@ -64,8 +88,8 @@ quiet_cmd_rdma_bindgen = BINDGEN $@
 	$(BINDGEN) $< $(shell grep -Ev '^$(pound)|^$$' $(src)/rust/bindings/bindgen_parameters) \
 		--rust-target 1.85 --use-core --with-derive-default --ctypes-prefix ffi \
 		--no-debug '.*' -o $@ -- $(bindgen_c_flags); \
-	sed -Ei -e 's/pub const RUST_CONST_HELPER_/pub const /' \
-		-e 's/pub fn rust_helper_(\w*)/$(pound)[link_name="rust_helper_\1"] pub fn \1/' $@
+	sed -Ei -e 's/pub const RUST_CONST_HELPER_/pub const /g' \
+		-e 's/pub fn rust_helper_(\w*)/$(pound)[link_name="rust_helper_\1"] pub fn \1/g' $@
 
 $(obj)/$(generated): $(src)/rust/bindings/bindings.h $(src)/rust/bindings/bindgen_parameters FORCE
 	$(call if_changed_dep,rdma_bindgen)

@@ -2,48 +2,17 @@
 
 //! Memory regions.
 
-use crate::{object::status, pd, Driver, OnDemand, ScatterList, Segment, Umem, LOCAL_DMA_KEY};
+use crate::{
+    object::status, pd, Access, AccessFlags, Driver, OnDemand, ScatterList, Segment, Umem,
+    LOCAL_DMA_KEY,
+};
 use core::{marker::PhantomData, slice};
-use kernel::{error::from_result, impl_flags, prelude::*, types::Opaque};
+use kernel::{
+    error::{from_err_ptr, from_result},
+    prelude::*,
+    types::Opaque,
+};
 use rdma_bindings as bindings;
-
-impl_flags!(
-    /// A set of access rights and registration options.
-    #[derive(Clone, Copy, Default, PartialEq, Eq)]
-    pub struct AccessFlags(u32);
-
-    /// An access right or registration option.
-    #[derive(Clone, Copy, PartialEq, Eq)]
-    pub enum Access {
-        /// Receives, READs and atomics may store here.
-        LocalWrite = bindings::IB_ACCESS_LOCAL_WRITE,
-        /// Peers may write.
-        RemoteWrite = bindings::IB_ACCESS_REMOTE_WRITE,
-        /// Peers may read.
-        RemoteRead = bindings::IB_ACCESS_REMOTE_READ,
-        /// Peers may use atomics.
-        RemoteAtomic = bindings::IB_ACCESS_REMOTE_ATOMIC,
-        /// Windows may be bound to the region.
-        Bind = bindings::IB_ACCESS_MW_BIND,
-        /// Addresses count from the first byte.
-        ZeroBased = bindings::IB_ZERO_BASED,
-        /// Pages are looked up when needed, not pinned.
-        OnDemand = bindings::IB_ACCESS_ON_DEMAND,
-        /// A hint that the memory is in huge pages.
-        HugePages = bindings::IB_ACCESS_HUGETLB,
-        /// Peers may flush to global visibility.
-        FlushGlobal = bindings::IB_ACCESS_FLUSH_GLOBAL,
-        /// Peers may flush to persistence.
-        FlushPersistent = bindings::IB_ACCESS_FLUSH_PERSISTENT,
-    }
-);
-
-impl AccessFlags {
-    /// Decodes the bits that both the kernel and the user ABI use, ignoring optional ones.
-    pub fn from_raw(flags: u32) -> Self {
-        Self(flags & Self::all_bits())
-    }
-}
 
 /// A range of a program's memory, and the address that work requests give its first byte.
 #[derive(Clone, Copy)]
@@ -238,7 +207,7 @@ pub(crate) unsafe extern "C" fn reregister<D: Driver>(
     let (old, raw, (device, pd)) = unsafe { (get::<D>(mr), (*pd).device, pd::get::<D>(pd)) };
     let changes = |flag| flags as u32 & flag != 0;
     // Given a new region, the core destroys the old one.
-    publish::<D>(|| {
+    let new = publish::<D>(|| {
         let old = old?;
         if old.has_windows() {
             return Err(EBUSY);
@@ -255,7 +224,17 @@ pub(crate) unsafe extern "C" fn reregister<D: Driver>(
         let access =
             changes(bindings::IB_MR_REREG_ACCESS).then(|| AccessFlags::from_raw(access as u32));
         old.reregister(device, pd, memory, range, access).map(Some)
-    })
+    });
+    if from_err_ptr(new).is_ok() {
+        // SAFETY: The core holds the old region, and nobody knows the new one yet.
+        unsafe {
+            ((*new).iova, (*new).length) = match changes(bindings::IB_MR_REREG_TRANS) {
+                true => (iova, length),
+                false => ((*mr).iova, (*mr).length),
+            };
+        }
+    }
+    new
 }
 
 /// # Safety

@@ -6,13 +6,26 @@ use core::net::Ipv6Addr;
 use kernel::prelude::*;
 use net::NetDevice;
 use rdma::Gid;
-use sync::RcuCell;
+use sync::{BhOff, RcuCell};
 
 #[pin_data]
 pub(crate) struct Gids {
     /// Sorted by address.
     #[pin]
     entries: RcuCell<KVec<Gid>>,
+}
+
+/// The library's binary search has overflow checks, which could panic.
+fn count_below(mut sorted: &[Gid], address: Ipv6Addr) -> usize {
+    let mut count = 0usize;
+    while let Some((low, [middle, high @ ..])) = sorted.split_at_checked(sorted.len() / 2) {
+        sorted = low;
+        if middle.address < address {
+            count = count.wrapping_add(low.len()).wrapping_add(1);
+            sorted = high;
+        }
+    }
+    count
 }
 
 impl Gids {
@@ -26,41 +39,49 @@ impl Gids {
             let mut new = KVec::with_capacity(old.len().saturating_add(1), GFP_KERNEL)?;
             let kept = old.iter().filter(|entry| entry.index != index);
             for entry in Iterator::chain(kept.copied(), gid) {
-                let at = new.partition_point(|other: &Gid| other.address < entry.address);
+                let at = count_below(&new, entry.address);
                 new.insert_within_capacity(at, entry)?;
             }
             Ok(new)
         })
     }
 
-    pub(crate) fn at(&self, index: u16) -> Option<Gid> {
+    pub(crate) fn at(&self, index: u16, bh: &BhOff) -> Option<Gid> {
         self.entries
-            .read(|all| all.iter().find(|gid| gid.index == index).copied())
+            .get(bh)
+            .iter()
+            .find(|gid| gid.index == index)
+            .copied()
     }
 
-    fn find(&self, address: Ipv6Addr, wanted: impl Fn(&Gid) -> bool) -> Option<Gid> {
-        self.entries.read(|all| {
-            let from = all.get(all.partition_point(|gid| gid.address < address)..)?;
-            from.iter()
-                .take_while(|gid| gid.address == address)
-                .find(|gid| wanted(gid))
-                .copied()
-        })
+    #[inline]
+    fn find(&self, address: Ipv6Addr, bh: &BhOff, wanted: impl Fn(&Gid) -> bool) -> Option<Gid> {
+        let all = self.entries.get(bh);
+        all.get(count_below(all, address)..)?
+            .iter()
+            .take_while(|gid| gid.address == address)
+            .find(|gid| wanted(gid))
+            .copied()
     }
 
     /// Returns whether `address` is on the same interface as `ours`.
-    pub(crate) fn is_beside(&self, address: Ipv6Addr, ours: &Gid) -> bool {
-        self.find(address, |gid| gid.interface == ours.interface)
+    pub(crate) fn is_beside(&self, address: Ipv6Addr, ours: &Gid, bh: &BhOff) -> bool {
+        self.find(address, bh, |gid| gid.interface == ours.interface)
             .is_some()
     }
 
     /// Returns the entry that takes packets for `address` from `netdev`.
     ///
     /// What the host sends to itself comes from its loopback device.
-    pub(crate) fn accepting(&self, address: Ipv6Addr, netdev: &NetDevice) -> Option<Gid> {
-        let interface = netdev.index();
-        self.find(address, |gid| {
-            gid.interface == interface || netdev.is_loopback()
+    #[inline]
+    pub(crate) fn accepting(
+        &self,
+        address: Ipv6Addr,
+        netdev: &NetDevice,
+        bh: &BhOff,
+    ) -> Option<Gid> {
+        self.find(address, bh, |gid| {
+            gid.interface == netdev.index() || netdev.is_loopback()
         })
     }
 }

@@ -2,23 +2,12 @@
 
 //! Memory windows.
 
-use super::{region::Pages, Grant, Key, Need};
+use super::{region::Pages, Binding, Grant, Key, Need};
 use crate::quota::Share;
 use kernel::prelude::*;
-use rdma::{Access, AccessFlags, WindowType};
+use rdma::{Access, WindowType};
 use roce::Fault;
 use sync::{BhOff, BhRwLock, Table};
-
-/// What a program asks a window to be bound to.
-#[derive(Clone, Copy)]
-pub(crate) struct Binding {
-    /// Only its lower bits count.
-    pub(crate) key: u32,
-    pub(crate) region: u32,
-    pub(crate) address: u64,
-    pub(crate) length: u64,
-    pub(crate) access: AccessFlags,
-}
 
 struct Bound {
     grant: Grant,
@@ -70,7 +59,7 @@ impl Window {
                     .offset(key, address.unwrap_or(bound.grant.iova), length, need.right)?;
             let address = bound.address.checked_add(offset).ok_or(Fault::Denied)?;
             // Binding can race with deregistration, so the region is checked again.
-            let entry = Key::find(keys, bound.region)?;
+            let entry = Key::find(keys, bound.region, bh)?;
             let region = entry.region().ok_or(Fault::Denied)?.user_in(self.pd)?;
             f(
                 region.pages(),
@@ -99,7 +88,7 @@ impl Window {
         }
         let mut new = None;
         if binding.length != 0 {
-            let entry = Key::find(keys, binding.region)?;
+            let entry = Key::find(keys, binding.region, bh)?;
             let region = entry.region().ok_or(Fault::Denied)?.user_in(pd)?;
             region.grant.offset(
                 binding.region,
