@@ -68,6 +68,12 @@ test-debug:
 fuzz:
 	@scripts/fuzz $(FUZZ)
 
+# Each of the two scripts may take 20 times its usual ten minutes.
+soak:
+	@FERROCE_ROUNDS=$${FERROCE_ROUNDS:-1000} FERROCE_SOAK_SECONDS=$${FERROCE_SOAK_SECONDS:-1800} \
+		FERROCE_TIMEOUT_SCALE=$${FERROCE_TIMEOUT_SCALE:-20} \
+		scripts/run-tests --verbose $(SOAK) guards/teardown guards/soak
+
 bench:
 	@scripts/bench $(BENCH)
 
@@ -89,6 +95,7 @@ help:
 	@echo '  make test        run the linters and all tests, or only TESTS="NAME..."'
 	@echo '  make test-debug  run the guest tests under KASAN, lockdep and kmemleak'
 	@echo '  make fuzz        fuzz the parsers and state machines; FUZZ=--help lists the options'
+	@echo '  make soak        tear down 1,000 times in each way, and soak for 30 minutes'
 	@echo '  make bench       compare with rxe; BENCH=--help lists the options'
 	@echo '  make lint        run the linters'
 	@echo '  make docs        build the manual as HTML'

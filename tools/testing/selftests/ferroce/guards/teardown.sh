@@ -9,16 +9,18 @@
 # shellcheck source=libguards.sh
 . "$TEST_DIR/guards/libguards.sh"
 
-is_wanted() {
-	[[ " ${FERROCE_TEARDOWNS:-$1} " == *" $1 "* ]]
+# check_kind KIND NAME COMMAND...
+check_kind() {
+	local start=$SECONDS
+	[[ " ${FERROCE_TEARDOWNS:-$1} " == *" $1 "* ]] || return 0
+	check "${@:2}"
+	comment "$1: $((SECONDS - start)) s"
 }
 
 # check_rounds KIND DEFAULT-COUNT DESCRIPTION
 check_rounds() {
-	local rounds=${FERROCE_ROUNDS:-$2} start=$SECONDS
-	is_wanted "$1" || return 0
-	check "$3, $rounds times" with_rig teardown "$rounds" "$1"
-	comment "$1: $((SECONDS - start)) s"
+	local rounds=${FERROCE_ROUNDS:-$2}
+	check_kind "$1" "$3, $rounds times" with_rig teardown "$rounds" "$1"
 }
 
 fail_allocations() {
@@ -35,7 +37,7 @@ fail_allocations() {
 
 # check_allocations DESCRIPTION PATH [ARGUMENT]
 check_allocations() {
-	! is_wanted "no-memory-$2" || check "allocations fail in turn: $1" fail_allocations "${@:2}"
+	check_kind "no-memory-$2" "allocations fail in turn: $1" fail_allocations "${@:2}"
 }
 
 check_rounds kill 8 "kill -9"
