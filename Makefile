@@ -16,7 +16,7 @@ completed = $(if $(wildcard $(KDIR)/rust/libkernel.rmeta),,$(KCACHE)/$(release))
 tools = $(if $(RUSTC),RUSTC='$(RUSTC)') $(if $(BINDGEN),BINDGEN='$(BINDGEN)')
 kbuild = $(MAKE) -C $(or $(completed),$(KDIR)) M=$(CURDIR) $(tools)
 
-.PHONY: modules install uninstall clean check-kdir check-signing prepare
+.PHONY: modules install uninstall clean check-kdir check-signing prepare deb test-install
 .PHONY: setup demo lint test test-debug bench docs help
 
 modules: prepare
@@ -45,8 +45,11 @@ uninstall:
 	rm -f $(updates)/rdma_rxe.ko*
 	$(depmod)
 
+deb:
+	@scripts/deb/build
+
 clean:
-	rm -rf $(CURDIR)/.kernel_cache
+	rm -rf .kernel_cache ferroce-dkms_*.deb
 	+if [ -f $(KDIR)/Makefile ]; then $(MAKE) -C $(KDIR) M=$(CURDIR) clean; fi
 	@scripts/build clean
 
@@ -65,6 +68,9 @@ test:
 test-debug:
 	@scripts/run-tests --debug-kernel $(TESTS)
 
+test-install:
+	@scripts/install-tests/clean-system
+
 bench:
 	@scripts/bench $(BENCH)
 
@@ -76,6 +82,7 @@ help:
 	@echo '  make             build rdma_rxe.ko'
 	@echo '  make install     install it in updates/, where it takes the place of rxe'
 	@echo '  make uninstall   remove it again, which brings rxe back'
+	@echo '  make deb         build a DKMS package, which does the same for every kernel'
 	@echo '  make clean       remove what was built from this checkout'
 	@echo
 	@echo 'In a guest, with a toolchain and kernel that are set up on first use (as root):'
@@ -86,3 +93,6 @@ help:
 	@echo '  make lint        run the linters'
 	@echo '  make docs        build the manual as HTML'
 	@echo '  make setup       only set up the toolchain and kernel'
+	@echo
+	@echo 'Longer tests of installing (as root):'
+	@echo '  make test-install  install and remove both ways in a clean Debian system'

@@ -5,7 +5,7 @@
 TOP=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 CACHE=$(realpath -m "${FERROCE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ferroce}")
 export FERROCE_CACHE=$CACHE
-ROOT=$CACHE/root
+ROOT=${FERROCE_ROOT:-$CACHE/root}
 KERNEL_SOURCE=$CACHE/linux
 # Checkouts share the cache, so each builds in a directory of its own.
 BUILD=$CACHE/build/$(basename "$TOP")-$(sha256sum <<<"$TOP" | cut -c1-8)
@@ -33,6 +33,13 @@ without_comments() {
 	sed 's/^#.*//;/^$/d' "$@"
 }
 
+# copy_sources DIRECTORY PATH...: copies parts of the checkout, without what was
+# built in it.
+copy_sources() {
+	(cd "$TOP" && tar -c --exclude-from=<(sed 's,^/,,; s,/$,,' .gitignore) "${@:2}") |
+		tar -x --no-same-owner -C "$1"
+}
+
 # locked NAME COMMAND...: runs COMMAND while no other caller holds NAME.
 locked() {
 	local name=$1
@@ -50,6 +57,11 @@ locked() {
 # in_root COMMAND...: runs COMMAND in the Debian root as it is.
 in_root() {
 	"$TOP/scripts/lib/enter-root" "$@"
+}
+
+# with_root DIRECTORY COMMAND...: runs COMMAND with another Debian root as $ROOT.
+with_root() {
+	FERROCE_ROOT=$1 ROOT=$1 "${@:2}"
 }
 
 # kernel_compiler stock|debug: Rust needs Clang's KASAN, and Debian uses GCC.

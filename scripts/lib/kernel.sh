@@ -105,21 +105,28 @@ pack_debug_kernel() {
 }
 
 pack_kernel() {
-	local dir=$1 release module count=10
+	local dir=$1 release
 	release=$(<"$dir/release")
-	rm -rf "$dir/indexes" "$dir/initramfs.d" "$dir/modules/lib/modules/$release"/{build,source}
+	rm -rf "$dir/indexes" "$dir/modules/lib/modules/$release"/{build,source}
 	cp "$dir/build/.config" "$dir/modules/lib/modules/$release/config"
 	in_root depmod -b "$dir/modules" "$release"
 	make_image "$dir/modules/lib/modules" "$dir/modules.img" 1G
+	make_initramfs "$dir" initramfs-init "$ROOT" -d "$dir/modules" -S "$release" virtio_blk ext4
+}
 
+# make_initramfs DIRECTORY INIT ROOT-WITH-BUSYBOX MODPROBE-ARGUMENT...
+make_initramfs() {
+	local dir=$1 module count=10
+	rm -rf "$dir/initramfs.d"
 	mkdir -p "$dir/initramfs.d"/{bin,dev,modules,root}
 	cd "$dir/initramfs.d" || return
-	cp "$ROOT/usr/bin/busybox" bin
-	install "$TOP/scripts/guest/initramfs-init" init
+	cp "$3/usr/bin/busybox" bin
+	install "$TOP/scripts/guest/$2" init
 	# Numbered, so that the initramfs loads them in order of dependency.
-	for module in $(in_root modprobe -d "$dir/modules" -S "$release" --show-depends \
-		-a virtio_blk ext4 9pnet_virtio 9p | awk '$1 == "insmod" && !seen[$2]++ { print $2 }'); do
-		cp "$module" modules/$((count++)).ko
+	for module in $(in_root modprobe --show-depends -a "${@:4}" 9pnet_virtio 9p |
+		awk '$1 == "insmod" && !seen[$2]++ { print $2 }'); do
+		in_root xz -dcf "$module" >modules/$count.ko
+		count=$((count + 1))
 	done
 	find . | in_root cpio --quiet -o -H newc >"$dir/initramfs.new"
 	mv "$dir/initramfs.new" "$dir/initramfs"

@@ -12,7 +12,7 @@ accelerator() {
 }
 
 start_guest() {
-	local guest=$1 boot=$CACHE/kernel/$kernel grace=60 i args
+	local guest=$1 boot=${system:-$CACHE/kernel/$kernel} grace=60 i args
 	local cmdline="console=ttyS0 quiet panic=-1 oops=panic tsc=reliable no_timer_check"
 	cmdline+=" log_buf_len=4M net.ifnames=0 ferroce_guest=$guest $append"
 	[ "$kernel" = stock ] || grace=400
@@ -23,11 +23,17 @@ start_guest() {
 		-M q35 -smp 2 -m "$memory" -nodefaults -display none -nic none -no-reboot
 		-kernel "$boot/vmlinuz" -initrd "$boot/initramfs" -append "$cmdline"
 		-serial "file:$run/$guest/console"
-		-drive "file=$CACHE/disk.img,format=raw,if=virtio,snapshot=on"
-		-drive "file=$boot/modules.img,format=raw,if=virtio,snapshot=on"
 		-virtfs "local,path=$run,mount_tag=vm,security_model=none"
 		-device virtio-serial-pci
 	)
+	if [ -n "$system" ]; then
+		args+=(-virtfs "local,path=$system/root,mount_tag=system,security_model=none,readonly=on")
+	else
+		args+=(
+			-drive "file=$CACHE/disk.img,format=raw,if=virtio,snapshot=on"
+			-drive "file=$boot/modules.img,format=raw,if=virtio,snapshot=on"
+		)
+	fi
 	if [ "$FERROCE_ACCEL" = kvm ]; then
 		args+=(-accel kvm -cpu host)
 	else
