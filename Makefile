@@ -16,7 +16,7 @@ completed = $(if $(wildcard $(KDIR)/rust/libkernel.rmeta),,$(KCACHE)/$(release))
 tools = $(if $(RUSTC),RUSTC='$(RUSTC)') $(if $(BINDGEN),BINDGEN='$(BINDGEN)')
 kbuild = $(MAKE) -C $(or $(completed),$(KDIR)) M=$(CURDIR) $(tools)
 
-.PHONY: modules install uninstall clean check-kdir check-signing prepare deb test-install
+.PHONY: modules install uninstall clean check-kdir check-signing prepare deb test-install test-in-tree
 .PHONY: setup demo lint test test-debug bench docs help
 
 modules: prepare
@@ -71,6 +71,9 @@ test-debug:
 test-install:
 	@scripts/install-tests/clean-system
 
+test-in-tree:
+	@scripts/install-tests/in-tree
+
 bench:
 	@scripts/bench $(BENCH)
 
@@ -96,3 +99,4 @@ help:
 	@echo
 	@echo 'Longer tests of installing (as root):'
 	@echo '  make test-install  install and remove both ways in a clean Debian system'
+	@echo '  make test-in-tree  compile in a kernel tree, with W=1 and CLIPPY=1'
