@@ -83,12 +83,11 @@ bindgen_c_flags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) \
 	-DMODULE -D__BINDGEN__ -DKBUILD_MODNAME='"rdma_rxe"' -fno-builtin -w \
 	--target=$(bindgen_target_$(SRCARCH))
 
-# Without CONFIG_SCHEDSTATS, bindgen misaligns the empty struct sched_statistics.
 quiet_cmd_rdma_bindgen = BINDGEN $@
       cmd_rdma_bindgen = \
 	$(BINDGEN) $< $(shell grep -Ev '^$(pound)|^$$' $(src)/rust/bindings/bindgen_parameters) \
 		--rust-target 1.85 --use-core --with-derive-default --ctypes-prefix ffi \
-		--no-debug '.*' --blocklist-type sched_statistics -o $@ -- $(bindgen_c_flags); \
+		--no-debug '.*' -o $@ -- $(bindgen_c_flags); \
 	sed -Ei -e 's/pub const RUST_CONST_HELPER_/pub const /g' \
 		-e 's/pub fn rust_helper_(\w*)/$(pound)[link_name="rust_helper_\1"] pub fn \1/g' $@
 
