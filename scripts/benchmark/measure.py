@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs jobs in a guest. Noise comes in phases, so contenders take turns."""
 
+import contextlib
 import itertools
 import os
 from pathlib import Path
@@ -38,6 +39,13 @@ def run_once(
     print(f"  {job.name:32} {contender:8}{'pinned' if pinned else '':7}{outcome}", flush=True)
 
 
+def warm_up(job: Job, contender: str, link: Link) -> None:
+    """The emulator translates a freshly loaded driver during its first run."""
+    if job.can_pin and contender != "tcp":
+        with contextlib.suppress(RunError):
+            job.run(Run(link, tcp=False, pinned=False, length=0.25, previous={}))
+
+
 def load_drivers(contender: str, jobs: list[Job]) -> None:
     here, there = CONTENDERS[contender]
     run(["rdma-driver", here])
@@ -67,8 +75,10 @@ def measure(
             due = [j for j in jobs if contender in j.contenders and round_ < (rounds or j.rounds)]
             if due:
                 load_drivers(contender, due)
-            for path, group in itertools.groupby(due, key=lambda job: job.path):
+            for path, members in itertools.groupby(due, key=lambda job: job.path):
+                group = list(members)
                 with path.open() as link:
+                    warm_up(group[0], contender, link)
                     for job in group:
                         choices = [job.can_pin and placement == "pinned"]
                         if job.can_pin and not placement:
