@@ -67,10 +67,12 @@ def measure(
     placement: str | None,
     file: Path,
 ) -> Results:
-    results = Results(describe_system(), os.environ["FERROCE_ACCEL"] != "kvm", measure_limits())
+    results = Results(describe_system(), os.environ["FERROCE_ACCEL"] != "kvm", {})
     total = rounds or max(job.rounds for job in jobs)
     for round_ in range(total):
         print(f"Round {round_ + 1} of {total}", flush=True)
+        for name, speed in measure_limits().items():
+            results.limits[name] = max(results.limits.get(name, 0), speed)
         for contender in contenders if round_ % 2 == 0 else reversed(contenders):
             due = [j for j in jobs if contender in j.contenders and round_ < (rounds or j.rounds)]
             if due:

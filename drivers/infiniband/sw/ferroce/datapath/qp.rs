@@ -86,6 +86,8 @@ pub(crate) struct State {
     pub(super) paging: Cell<Paging>,
     pub(super) alarm: Alarm,
     pub(super) cork: Cork,
+    /// The work item is queued, and will answer what has been received.
+    pub(super) answer_deferred: bool,
 }
 
 impl State {
@@ -179,6 +181,7 @@ impl Qp {
                 paging: Cell::default(),
                 alarm: Alarm::default(),
                 cork: Cork::default(),
+                answer_deferred: false,
             }),
             resume <- Work::softirq(Resume(Target::new(device, number))),
             timer <- Timer::new(Wake(Target::new(device, number))),

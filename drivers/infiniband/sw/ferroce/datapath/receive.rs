@@ -144,6 +144,13 @@ impl Arrival<'_> {
             self.tally.add(Counter::DropWrongSource, 1);
             return next;
         }
+        // Only one queue pair of a batch may send here, which bounds the softirq's work.
+        let later =
+            first != 0 || datagram.length() >= BULK_BYTES || state.link.local_peer.is_some();
+        if later && !core::mem::replace(&mut state.answer_deferred, true) {
+            qp.defer();
+        }
+        let answers = !state.answer_deferred;
         let (mut run, link) = Run::start(&qp, &mut state, bh);
         let mut opened = Ok((packet, payload));
         next = first;
@@ -169,10 +176,7 @@ impl Arrival<'_> {
         if headers.congestion_experienced() {
             run.transport.congestion_experienced(run.now);
         }
-        // Only one queue pair of a batch may send here, which bounds the softirq's work.
-        if first != 0 || datagram.length() >= BULK_BYTES || link.local_peer.is_some() {
-            qp.defer();
-        } else {
+        if answers {
             run.transmit(link);
         }
         qp.defer_if(run.finish());

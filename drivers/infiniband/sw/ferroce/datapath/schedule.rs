@@ -205,6 +205,7 @@ impl Qp {
 
     fn run(&self, bh: &BhOff) -> Progress {
         let mut state = self.state.lock(bh);
+        state.answer_deferred = false;
         if let Some(peer) = state.link.local_peer {
             drop(state);
             return self.run_locally(peer, bh);
