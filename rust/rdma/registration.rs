@@ -111,7 +111,7 @@ impl<D: Driver> Observer for Links<D> {
 ///
 /// # Invariants
 ///
-/// `ops` is registered, and [`LINKS`] points to the observer of `links`.
+/// `ops` is registered, and `LINKS` points to the observer of `links`.
 #[pin_data(PinnedDrop)]
 pub struct Registration<D: Driver> {
     #[pin]
