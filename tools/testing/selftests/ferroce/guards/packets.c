@@ -457,7 +457,7 @@ static void bad_packet_in_a_batch(void)
 				       batch[i].bytes + least_length(WRITE_ONLY) - ICRC_BYTES, PATH_MTU);
 		}
 		card_send_batch(batch, BATCH, batch->length);
-		while (memcmp(buffer->data, buffer->model, buffer->length))
+		while (!has_arrived(buffer->data, buffer->model, buffer->length))
 			keep_waiting(&wait, "the good packets to be placed");
 		expect_dropped(faults[fault].counter, 1);
 	}

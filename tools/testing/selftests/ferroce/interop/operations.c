@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../verbs/lib/arrival.h"
 #include "exchange.h"
 
 /* Data starts shortly before a page ends, between bytes that must not change. */
@@ -226,7 +227,7 @@ static void await_payload(const struct endpoint *end, uint32_t bytes)
 {
 	time_t deadline = time(NULL) + PATIENCE_SECONDS;
 
-	while (memcmp(data_of(end), payload, bytes) && time(NULL) < deadline)
+	while (!has_arrived(data_of(end), payload, bytes) && time(NULL) < deadline)
 		usleep(100);
 }
 

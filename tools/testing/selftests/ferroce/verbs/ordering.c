@@ -144,18 +144,15 @@ static void a_burst_needs_no_further_doorbell(void)
 	/* Each count leaves a different remainder behind the last full batch. */
 	for (size_t count = 100; count < 104; count++) {
 		struct wait wait = {};
-		size_t last = count * length - 1;
 		struct work write;
 
 		pair_open_with(&a, &b, &options);
-		b.buffer.data[last] = ~a.buffer.data[last];
 		for (size_t at = 0; at < count * length; at += length) {
 			work_init(&write, &a, IBV_WR_RDMA_WRITE, at, at, length);
 			write.wr.send_flags = 0;
 			post(&a, &write);
 		}
-		/* Not memcmp(), which can return zero when bytes change under it. */
-		while (atomic_load((atomic_uchar *)&b.buffer.data[last]) != a.buffer.data[last])
+		while (!has_arrived(b.buffer.data, a.buffer.data, count * length))
 			keep_waiting(&wait, "the end of the burst");
 		model_copy(&b.buffer, 0, &a.buffer, 0, count * length);
 		pair_verify(&a, &b);

@@ -225,7 +225,8 @@ void expect_accepted(const struct packet *packet)
 	if (kind.place >= LAST && is_response(packet->opcode))
 		EXPECT_SUCCESS(current->send_cq, 0);
 	model_packet(packet);
-	while (memcmp(current->buffer.data + TARGET, current->buffer.model + TARGET, RECEIVE_BYTES))
+	while (!has_arrived(current->buffer.data + TARGET, current->buffer.model + TARGET,
+			    RECEIVE_BYTES))
 		keep_waiting(&wait, "a good packet to be placed");
 	expect_dropped(NULL, 0);
 }

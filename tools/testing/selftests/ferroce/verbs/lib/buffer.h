@@ -6,6 +6,7 @@
 #ifndef FERROCE_BUFFER_H
 #define FERROCE_BUFFER_H
 
+#include "arrival.h"
 #include "node.h"
 
 #define ACCESS_REMOTE (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
