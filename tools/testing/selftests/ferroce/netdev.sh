@@ -13,6 +13,11 @@ ping_server() {
 }
 
 everything_works() {
+	local address
+	# A new bridge or bond takes up to a second to forward, and the core waits no longer.
+	for address in "$SERVER_IP4" "$SERVER_IP6"; do
+		wait_until 20 on_client ping -q -c 1 -W 1 "$address"
+	done
 	smoke 4
 	smoke 6
 	ping_server "$SERVER_IP4"

@@ -117,6 +117,16 @@ int endpoint_attributes(const struct endpoint *end, enum ibv_qp_state state,
 	return mask;
 }
 
+/* The core gives a neighbour one second to answer, which a new link can miss. */
+static int modify_patiently(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	int error = ETIMEDOUT;
+
+	for (int attempt = 0; attempt < 5 && error == ETIMEDOUT; attempt++)
+		error = ibv_modify_qp(qp, attr, mask);
+	return error;
+}
+
 void endpoint_advance(struct endpoint *end, enum ibv_qp_state state)
 {
 	struct ibv_qp_attr attr;
@@ -125,7 +135,7 @@ void endpoint_advance(struct endpoint *end, enum ibv_qp_state state)
 	for (enum ibv_qp_state next = end->qp->state + 1; next <= state; next++) {
 		int mask = endpoint_attributes(end, next, &attr);
 
-		CHECK_OK(ibv_modify_qp(end->qp, &attr, mask));
+		CHECK_OK(modify_patiently(end->qp, &attr, mask));
 		if (next == IBV_QPS_RTS && end->options.type == IBV_QPT_UD) {
 			end->ah = ibv_create_ah(end->node->pd, &attr.ah_attr);
 			CHECK(end->ah);
