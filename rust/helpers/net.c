@@ -10,6 +10,7 @@
 #include <linux/rtnetlink.h>
 #include <linux/skbuff.h>
 #include <net/addrconf.h>
+#include <net/busy_poll.h>
 #include <net/ip6_checksum.h>
 #include <net/ip6_fib.h>
 #include <net/ip6_route.h>
@@ -201,6 +202,36 @@ void rust_helper_skb_add_rx_frag(struct sk_buff *skb, int index, struct page *pa
 void rust_helper_consume_skb(struct sk_buff *skb)
 {
 	consume_skb(skb);
+}
+
+void rust_helper_dev_consume_skb_any(struct sk_buff *skb)
+{
+	dev_consume_skb_any(skb);
+}
+
+struct sk_buff *rust_helper_skb_get(struct sk_buff *skb)
+{
+	return skb_get(skb);
+}
+
+void rust_helper_skb_orphan(struct sk_buff *skb)
+{
+	skb_orphan(skb);
+}
+
+void rust_helper_skb_dst_drop(struct sk_buff *skb)
+{
+	skb_dst_drop(skb);
+}
+
+unsigned int rust_helper_skb_napi_id(const struct sk_buff *skb)
+{
+	return skb_napi_id(skb);
+}
+
+bool rust_helper_napi_id_valid(unsigned int id)
+{
+	return napi_id_valid(id);
 }
 
 int rust_helper_net_xmit_eval(int status)

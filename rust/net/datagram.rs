@@ -4,7 +4,7 @@
 
 use crate::{
     flow::{IPV4_LEN, IPV6_LEN, UDP_LEN},
-    Headers, NetDevice,
+    Headers,
 };
 use core::{marker::PhantomData, slice};
 use kernel::prelude::*;
@@ -14,8 +14,10 @@ use rdma_bindings as bindings;
 ///
 /// # Invariants
 ///
-/// `skb` is valid and unchanged for `'a`, under RCU, and has `length` bytes of
-/// UDP payload at `offset`. `shared` is its own, and `segment` is not zero.
+/// `skb` is valid for `'a`. It has `length` bytes of
+/// UDP payload at `offset`, which stay as they are unless `volatile`. `shared` is its
+/// own, and `segment` is not zero. While it has a socket or a route, this
+/// thread alone has it, under RCU.
 pub struct Datagram<'a> {
     skb: *mut bindings::sk_buff,
     shared: *const bindings::skb_shared_info,
@@ -34,8 +36,8 @@ impl Datagram<'_> {
     /// # Safety
     ///
     /// `skb` must be a received IP packet, with its data at its network or
-    /// transport header, that stays valid and unchanged while the result
-    /// lives. The caller must be in an RCU read section for as long.
+    /// transport header, that the caller owns, under RCU, while the result lives.
+    /// Once safe code has seen the result, the caller may only free the buffer.
     #[inline(always)]
     pub(crate) unsafe fn new(skb: *mut bindings::sk_buff, ipv4: bool, port: u16) -> Option<Self> {
         let header_len = if ipv4 { IPV4_LEN } else { IPV6_LEN } + UDP_LEN;
@@ -87,11 +89,27 @@ impl Datagram<'_> {
         &self.headers
     }
 
-    /// Returns the device that the packet arrived on.
+    /// Returns whether it came through veth, loopback or the like, and not from a card's queue.
     #[inline]
-    pub fn device(&self) -> &NetDevice {
-        // SAFETY: A received packet has a device, which RCU keeps alive.
-        unsafe { NetDevice::from_raw(bindings::skb_dev(self.skb)) }
+    pub fn is_from_this_host(&self) -> bool {
+        // SAFETY: The buffer is valid.
+        unsafe { !bindings::napi_id_valid(bindings::skb_napi_id(self.skb)) }
+    }
+
+    /// Keeps the datagrams for later, or for another CPU.
+    pub fn keep(&self) -> KeptDatagram {
+        // SAFETY: The buffer is valid. Only the first call finds a socket or route to
+        // let go of, and before that call no other thread has the buffer.
+        unsafe {
+            bindings::skb_orphan(self.skb);
+            bindings::skb_dst_drop(self.skb);
+            bindings::skb_get(self.skb);
+        }
+        // INVARIANT: The reference was just taken, and nothing is left that needs RCU.
+        KeptDatagram(Datagram {
+            _skb: PhantomData,
+            ..*self
+        })
     }
 
     /// Returns the length of all datagrams together.
@@ -165,5 +183,30 @@ impl Datagram<'_> {
                 .then(|| unsafe { slice::from_raw_parts(base.add(offset), length) });
         }
         None
+    }
+}
+
+/// A [`Datagram`] that has outlived its reception.
+///
+/// # Invariants
+///
+/// It holds a reference to the buffer, which has neither a socket nor a route.
+pub struct KeptDatagram(Datagram<'static>);
+
+// SAFETY: The buffer is only read, and its reference count is atomic.
+unsafe impl Send for KeptDatagram {}
+
+impl KeptDatagram {
+    /// Returns the datagrams.
+    #[inline]
+    pub fn get(&self) -> &Datagram<'_> {
+        &self.0
+    }
+}
+
+impl Drop for KeptDatagram {
+    fn drop(&mut self) {
+        // SAFETY: Gives up the reference that is held, in a way that suits any context.
+        unsafe { bindings::dev_consume_skb_any(self.0.skb) };
     }
 }

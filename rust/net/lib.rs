@@ -17,7 +17,7 @@ mod tests;
 
 pub use batch::{Batch, Sender, Slot, Totals, HEADROOM};
 pub use buffer_pool::BufferPool;
-pub use datagram::Datagram;
+pub use datagram::{Datagram, KeptDatagram};
 pub use device::{Namespace, NetDevice, PinnedNamespace};
 pub use flow::{Flow, Headers, ECN_MASK};
 pub use multicast::Membership;

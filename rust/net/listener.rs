@@ -32,16 +32,14 @@ impl<R: Receiver> Audience<R> {
     /// The receive path must call this, with a buffer that the caller owns and
     /// that [`Datagram::new`] may be given.
     unsafe fn deliver(&self, skb: *mut bindings::sk_buff, ipv4: bool) {
-        // SAFETY: By the caller's guarantee. The receive path runs under RCU with
-        // interrupts on, though for a reinjected packet not always in a softirq.
+        // SAFETY: By the caller's guarantee. The receive path runs under RCU, which keeps the
+        // device alive, and with interrupts on, though not always in a softirq.
         unsafe {
             let datagram = Datagram::new(skb, ipv4, R::PORT);
+            let device = NetDevice::from_raw(bindings::skb_dev(skb));
             BhOff::with_unchecked(|bh| match &datagram {
-                Some(datagram) => R::receive(self.receivers.get(bh), datagram, bh),
-                None => {
-                    let device = NetDevice::from_raw(bindings::skb_dev(skb));
-                    R::refused(self.receivers.get(bh), device, bh)
-                }
+                Some(datagram) => R::receive(self.receivers.get(bh), device, datagram, bh),
+                None => R::refused(self.receivers.get(bh), device, bh),
             });
             bindings::consume_skb(skb);
         }

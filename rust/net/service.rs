@@ -21,8 +21,8 @@ pub trait Receiver: Sized + Send + Sync + 'static {
     /// Returns the device that the receiver belongs to, always the same one.
     fn device(&self) -> &NetDevice;
 
-    /// Handles datagrams for one of `receivers`, which are all those of a namespace.
-    fn receive(receivers: &[Arc<Self>], datagram: &Datagram<'_>, bh: &BhOff);
+    /// Handles datagrams from `device` for one of `receivers`, which are all those of a namespace.
+    fn receive(receivers: &[Arc<Self>], device: &NetDevice, datagram: &Datagram<'_>, bh: &BhOff);
 
     /// Learns of a packet from `device` that had IP options, extension headers or a wrong length.
     fn refused(receivers: &[Arc<Self>], device: &NetDevice, bh: &BhOff);

@@ -7,7 +7,7 @@ mod layout;
 mod parse;
 
 pub use emit::emit;
-pub use parse::parse;
+pub use parse::{dest_qp, parse};
 
 use crate::config::{Mtu, Service};
 use crate::psn::Psn;

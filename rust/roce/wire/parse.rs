@@ -11,6 +11,13 @@ use crate::work::{Atomic, Attachment, Flush, RemoteAddress};
 
 type Result<T> = core::result::Result<T, DropReason>;
 
+/// The queue pair that a UDP payload names, before anything is checked.
+#[inline]
+pub fn dest_qp(udp_payload: &[u8]) -> Option<u32> {
+    let (_, number) = Reader(udp_payload.get(4..)?).tagged().ok()?;
+    Some(number)
+}
+
 /// Splits a UDP payload into a packet and its payload, without pad or ICRC.
 ///
 /// The ICRC is not checked; see [`crate::icrc`].

@@ -105,8 +105,8 @@ impl net::Receiver for Device {
         &self.netdev
     }
 
-    fn receive(devices: &[Arc<Self>], datagram: &Datagram<'_>, bh: &BhOff) {
-        datapath::receive(devices, datagram, bh);
+    fn receive(devices: &[Arc<Self>], netdev: &NetDevice, datagram: &Datagram<'_>, bh: &BhOff) {
+        datapath::receive(devices, netdev, datagram, bh);
     }
 
     fn refused(devices: &[Arc<Self>], netdev: &NetDevice, bh: &BhOff) {

@@ -15,8 +15,10 @@ const MOST_BYTES: u32 = 256 << 10;
 /// A held request leaves after the time of this many doorbells at the latest.
 const HOLD_COSTS: u64 = 16;
 const LONGEST_HOLD_NS: u64 = 2_000_000;
-/// Doorbells that pass freely once a program has stopped with requests held.
-const COOLDOWN: u32 = 1024;
+/// Doorbells that pass freely once a program has stopped with requests held. It may
+/// only have been preempted, so they are few at first, and more each time.
+const FIRST_COOLDOWN: u32 = 16;
+const LONGEST_COOLDOWN: u32 = 1024;
 
 /// What is known when a program rings.
 pub(super) struct Doorbell {
@@ -35,6 +37,8 @@ pub(super) struct Cork {
     cost_ns: u64,
     streak: u32,
     cooldown: u32,
+    /// The last cooldown, less one for each doorbell that was held since.
+    penalty: u32,
     held: u32,
     /// The doorbells that the last one to pass stood for, and the PSN before them.
     released: (u32, Psn),
@@ -70,6 +74,7 @@ impl Cork {
         let rings = self.held.saturating_add(1);
         if streams && self.streak > STREAK && self.has_room(rings, doorbell) {
             self.held = rings;
+            self.penalty = self.penalty.saturating_sub(1);
             let hold = self.cost_ns.saturating_mul(HOLD_COSTS).min(LONGEST_HOLD_NS);
             return Some(Instant::from_nanos(
                 doorbell.now.as_nanos().saturating_add(hold),
@@ -84,7 +89,11 @@ impl Cork {
     #[inline]
     pub(super) fn release(&mut self, now: Instant) {
         if core::mem::take(&mut self.held) != 0 && between(self.last_ring, now) > self.cost_ns {
-            self.cooldown = COOLDOWN;
+            self.penalty = self
+                .penalty
+                .saturating_mul(8)
+                .clamp(FIRST_COOLDOWN, LONGEST_COOLDOWN);
+            self.cooldown = self.penalty;
         }
     }
 

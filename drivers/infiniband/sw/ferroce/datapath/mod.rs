@@ -16,6 +16,7 @@ mod receive;
 mod run;
 mod rxe_flush;
 mod schedule;
+mod steering;
 mod trace;
 mod transmit;
 
@@ -24,3 +25,6 @@ pub(crate) use receive::{count_stray, receive};
 pub(crate) use run::Run;
 pub(crate) use trace::verbs_state;
 pub(crate) use transmit::{flow_of, Link};
+
+/// So many bytes at once are worth a trip through the work item.
+const BULK_BYTES: usize = 16 << 10;

@@ -7,6 +7,7 @@ use super::{
     pager::Pager,
     parked::Parked,
     schedule::{Alarm, Resume, Target, Wake},
+    steering::Inbox,
     Link,
 };
 use crate::{
@@ -144,6 +145,8 @@ pub(crate) struct Qp {
     /// When a program's doorbell last returned from sending packets.
     pub(super) doorbell_returned: Atomic<u64>,
     #[pin]
+    pub(super) inbox: Inbox,
+    #[pin]
     pub(super) resume: Work<Resume>,
     #[pin]
     pub(super) timer: Timer<Wake>,
@@ -183,6 +186,7 @@ impl Qp {
                 cork: Cork::default(),
                 answer_deferred: false,
             }),
+            inbox <- Inbox::new(),
             resume <- Work::softirq(Resume(Target::new(device, number))),
             timer <- Timer::new(Wake(Target::new(device, number))),
             pager <- Work::threaded(Pager(Target::new(device, number))),

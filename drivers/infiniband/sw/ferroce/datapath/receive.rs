@@ -4,12 +4,13 @@
 
 use super::{
     payload::{Envelope, Payload},
-    rxe_flush, Run,
+    rxe_flush, Qp, Run, BULK_BYTES,
 };
 use crate::{
     counters::{Counter, Index, Tally},
     device::Device,
 };
+use core::ops::ControlFlow::{self, Break, Continue};
 use kernel::sync::Arc;
 use net::{Datagram, Headers, NetDevice};
 use roce::{
@@ -17,12 +18,9 @@ use roce::{
     wire::{self, Packet},
     DropReason,
 };
-use sync::BhOff;
+use sync::{BhOff, Ref};
 
 const MULTICAST_QP: u32 = 0xff_ffff;
-
-/// A batch this long is answered once the softirq has brought the ones behind it.
-const BULK_BYTES: usize = 16 << 10;
 
 fn device_on<'a>(devices: &'a [Arc<Device>], netdev: &NetDevice) -> Option<&'a Arc<Device>> {
     devices
@@ -44,8 +42,13 @@ pub(crate) fn count_stray(
 }
 
 /// Hands a batch to the device that it is for.
-pub(crate) fn receive(devices: &[Arc<Device>], datagram: &Datagram<'_>, bh: &BhOff) {
-    let (headers, netdev) = (datagram.headers(), datagram.device());
+pub(crate) fn receive(
+    devices: &[Arc<Device>],
+    netdev: &NetDevice,
+    datagram: &Datagram<'_>,
+    bh: &BhOff,
+) {
+    let headers = datagram.headers();
     let owner = |device: &'_ Arc<Device>| device.gids.accepting(headers.destination(), netdev, bh);
     let found = match headers.is_multicast() {
         true => device_on(devices, netdev).map(|device| (device, None)),
@@ -62,8 +65,25 @@ pub(crate) fn receive(devices: &[Arc<Device>], datagram: &Datagram<'_>, bh: &BhO
     tally.add(Counter::ReceivedPackets, datagram.count().into());
     tally.add(Counter::ReceivedBytes, datagram.length() as u64);
     tally.add(Counter::ReceivedBatches, 1);
-    let Some(pseudo) = Pseudo::new(headers.as_bytes()) else {
-        return tally.add(DropReason::Icrc, datagram.count().into());
+    if let Some(qp) = deliver(device, datagram, vlan, None, bh) {
+        qp.steer(datagram, vlan, bh);
+    }
+}
+
+/// Delivers a batch, or else returns the queue pair in whose inbox it belongs.
+///
+/// `inbox` is the number of the queue pair from whose inbox it comes.
+pub(super) fn deliver(
+    device: &Device,
+    datagram: &Datagram<'_>,
+    vlan: Option<u16>,
+    inbox: Option<u32>,
+    bh: &BhOff,
+) -> Option<Ref<Qp>> {
+    let tally = device.counters.local(bh);
+    let Some(pseudo) = Pseudo::new(datagram.headers().as_bytes()) else {
+        tally.add(DropReason::Icrc, datagram.count().into());
+        return None;
     };
     let mut scratch = device.buffers.local(bh).incoming.lock(bh);
     let mut arrival = Arrival {
@@ -72,13 +92,18 @@ pub(crate) fn receive(devices: &[Arc<Device>], datagram: &Datagram<'_>, bh: &BhO
         tally,
         pseudo,
         vlan,
+        inbox,
         scratch: &mut scratch[..],
         bh,
     };
     let mut index = 0;
     while index < datagram.count() {
-        index = arrival.deliver_from(index);
+        match arrival.deliver_from(index) {
+            Continue(next) => index = next,
+            Break(qp) => return Some(qp),
+        }
     }
+    None
 }
 
 /// A batch on its way to the queue pairs.
@@ -88,6 +113,7 @@ struct Arrival<'a> {
     tally: Tally<'a>,
     pseudo: Pseudo,
     vlan: Option<u16>,
+    inbox: Option<u32>,
     scratch: &'a mut [u8],
     bh: &'a BhOff,
 }
@@ -111,46 +137,63 @@ fn open<'a>(
         .ok_or(DropReason::Icrc)
 }
 
+/// Returns whether the softirq is likely to bring more, which one answer can then cover.
+#[inline]
+fn has_more_behind(datagram: &Datagram<'_>, packet: &Packet) -> bool {
+    datagram.length() >= BULK_BYTES || datagram.count() == 1 && !packet.first && !packet.last
+}
+
 impl Arrival<'_> {
     /// Delivers packet `first` and those that follow it to the same queue pair,
     /// under one hold of its lock. Returns the index of the next packet.
-    fn deliver_from(&mut self, first: u16) -> u16 {
+    fn deliver_from(&mut self, first: u16) -> ControlFlow<Ref<Qp>, u16> {
         let (datagram, headers) = (self.datagram, self.datagram.headers());
         let mut next = first.saturating_add(1);
         let bytes = datagram.get(first, self.scratch);
+        let (vlan, bh) = (self.vlan, self.bh);
+        let mut qp = bytes
+            .and_then(wire::dest_qp)
+            .and_then(|number| self.device.qps.get_in(number, bh));
+        let may_steer = first == 0 && self.inbox.is_none();
+        if let Some(qp) = qp.take_if(|qp| may_steer && qp.inbox.wants(datagram)) {
+            return Break(qp);
+        }
         let (packet, payload) = match open(bytes, first, &mut self.pseudo) {
             Ok(opened) => opened,
             Err(reason) => {
                 self.tally.add(reason, 1);
-                return next;
+                return Continue(next);
             }
         };
-        let (vlan, bh) = (self.vlan, self.bh);
+        let envelope_of = |index, packet: &Packet| {
+            Envelope::new(&headers.of_segment(index, packet.wire_len()), vlan)
+        };
         let number = packet.dest_qp();
         if headers.is_multicast() {
-            let envelope = Envelope::new(&headers.of_segment(first, packet.wire_len()), vlan);
+            let envelope = envelope_of(first, &packet);
             let payload = Payload::Bytes(payload, Some(&envelope));
             if number != MULTICAST_QP || !multicast(self.device, headers, &packet, &payload, bh) {
                 self.tally.add(Counter::DropNoQp, 1);
             }
-            return next;
+            return Continue(next);
         }
-        let Some(qp) = self.device.qps.get_in(number, bh) else {
+        let Some(qp) = qp else {
             self.tally.add(Counter::DropNoQp, 1);
-            return next;
+            return Continue(next);
         };
         let mut state = qp.state.lock(bh);
         if !state.link.accepts(headers.source(), headers.destination()) {
             self.tally.add(Counter::DropWrongSource, 1);
-            return next;
+            return Continue(next);
         }
         // Only one queue pair of a batch may send here, which bounds the softirq's work.
         let later =
-            first != 0 || datagram.length() >= BULK_BYTES || state.link.local_peer.is_some();
-        if later && !core::mem::replace(&mut state.answer_deferred, true) {
+            first != 0 || state.link.local_peer.is_some() || has_more_behind(datagram, &packet);
+        let is_collecting = self.inbox == Some(number);
+        if later && !is_collecting && !core::mem::replace(&mut state.answer_deferred, true) {
             qp.defer();
         }
-        let answers = !state.answer_deferred;
+        let answers = !is_collecting && !state.answer_deferred;
         let (mut run, link) = Run::start(&qp, &mut state, bh);
         let mut opened = Ok((packet, payload));
         next = first;
@@ -158,10 +201,7 @@ impl Arrival<'_> {
             match &opened {
                 Ok((packet, _)) if packet.dest_qp() != number => break,
                 Ok((packet, payload)) => {
-                    let envelope = qp
-                        .rules
-                        .is_datagram()
-                        .then(|| Envelope::new(&headers.of_segment(next, packet.wire_len()), vlan));
+                    let envelope = qp.rules.is_datagram().then(|| envelope_of(next, packet));
                     run.deliver(packet, &Payload::Bytes(payload, envelope.as_ref()));
                 }
                 Err(reason) => self.tally.add(*reason, 1),
@@ -180,7 +220,7 @@ impl Arrival<'_> {
             run.transmit(link);
         }
         qp.defer_if(run.finish());
-        next
+        Continue(next)
     }
 }
 

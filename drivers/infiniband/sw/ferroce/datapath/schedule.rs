@@ -99,7 +99,9 @@ pub(super) struct Resume(pub(super) Target);
 impl Handler for Resume {
     fn run(&self) {
         if let Some(qp) = self.0.get() {
+            let inbox = qp.collect();
             qp.run_up_to(1);
+            qp.defer_if(inbox);
         }
     }
 }
@@ -110,7 +112,7 @@ pub(super) struct Wake(pub(super) Target);
 impl Handler for Wake {
     fn run(&self) {
         if let Some(qp) = self.0.get() {
-            qp.defer();
+            BhOff::with(|bh| qp.defer_to_home(bh)).unwrap_or_else(|_| qp.defer());
         }
     }
 }
@@ -130,22 +132,16 @@ impl Qp {
         if self.posting.is_some() {
             return self.ring();
         }
+        self.settle();
         let mut sent = false;
         let progress = BhOff::with(|bh| {
-            let mut state = self.state.lock(bh);
-            if let Some(peer) = state.link.local_peer {
-                drop(state);
-                return self.run_locally(peer, bh);
-            }
-            let now = Instant::from_nanos(sync::now_ns());
-            sent = !self.hold_doorbell(&mut state, now);
-            match sent {
-                true => self.run_on_wire(&mut state, now, bh),
-                false => Progress::Done,
-            }
+            self.run_if(bh, |state, now| {
+                sent = !self.hold_doorbell(state, now);
+                sent
+            })
         });
         if progress != Ok(Progress::Done) {
-            self.ring();
+            self.run_up_to(USER_RUNS - 1);
         }
         if sent {
             self.doorbell_returned.store(sync::now_ns(), Relaxed);
@@ -204,6 +200,15 @@ impl Qp {
     }
 
     fn run(&self, bh: &BhOff) -> Progress {
+        self.run_if(bh, |state, now| {
+            state.cork.release(now);
+            true
+        })
+    }
+
+    /// Does one run; if that would make packets, only when `may_send` agrees.
+    #[inline(always)]
+    fn run_if(&self, bh: &BhOff, may_send: impl FnOnce(&mut State, Instant) -> bool) -> Progress {
         let mut state = self.state.lock(bh);
         state.answer_deferred = false;
         if let Some(peer) = state.link.local_peer {
@@ -211,13 +216,10 @@ impl Qp {
             return self.run_locally(peer, bh);
         }
         let now = Instant::from_nanos(sync::now_ns());
-        state.cork.release(now);
-        self.run_on_wire(&mut state, now, bh)
-    }
-
-    #[inline(always)]
-    fn run_on_wire(&self, state: &mut State, now: Instant, bh: &BhOff) -> Progress {
-        let (mut run, link) = Run::start_at(self, state, now, bh);
+        if !may_send(&mut state, now) {
+            return Progress::Done;
+        }
+        let (mut run, link) = Run::start_at(self, &mut state, now, bh);
         run.deliver_parked();
         run.transmit(link);
         run.finish()

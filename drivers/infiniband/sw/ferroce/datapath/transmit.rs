@@ -185,6 +185,7 @@ impl Run<'_> {
         }
 
         let totals = writer.batch.finish();
+        self.host.qp.inbox.note_sent(totals.bytes as usize);
         let tally = self.host.tally;
         tally.add(Counter::SentPackets, totals.datagrams);
         tally.add(Counter::SentBytes, totals.bytes);
@@ -221,7 +222,7 @@ impl Run<'_> {
         let vector = match operands {
             Some(Operands::Destination(Destination::Vector(vector))) => Some(vector),
             Some(Operands::Destination(Destination::Handle(number))) => {
-                let address = qp.device.addresses.get(number);
+                let address = qp.device.addresses.get_in(number, self.host.bh);
                 address
                     .filter(|address| address.pd == qp.pd)
                     .map(|address| address.vector)

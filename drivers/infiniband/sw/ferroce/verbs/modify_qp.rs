@@ -114,6 +114,7 @@ impl Qp {
             Ok::<(), Error>(())
         })??;
         *stored = new;
+        qp.settle();
         qp.ring();
         Ok(())
     }

@@ -159,6 +159,51 @@ static void a_burst_needs_no_further_doorbell(void)
 	}
 }
 
+static void move_to_cpu(int cpu)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(cpu, &set);
+	CHECK_OK(sched_setaffinity(0, sizeof(set), &set));
+}
+
+/* Each short WRITE lands on the long one before it, and more is posted than an inbox holds. */
+static void steered_bulk_is_not_overtaken(void)
+{
+	struct options options = default_options(IBV_QPT_RC);
+	const size_t pairs = 24, length = 60 * KIB;
+	uint64_t batches = node_counter(&far, "rcvd_batches");
+	uint64_t steered = node_counter(&far, "steered_batches");
+	struct work work;
+
+	options.buffer_length = pairs * length;
+	options.cap.max_send_wr = 2 * pairs;
+	options.send_cq = node_new_cq(&near, 2 * pairs);
+	move_to_cpu(1);
+	endpoint_create(&a, &near, &options);
+	options.send_cq = NULL;
+	endpoint_create(&b, &far, &options);
+	pair_connect(&a, &b);
+	move_to_cpu(0);
+
+	for (size_t i = 0; i < 2 * pairs; i++) {
+		size_t to = i / 2 * length, from = i % 2 ? i : to, size = i % 2 ? 100 : length;
+
+		work_init(&work, &a, IBV_WR_RDMA_WRITE, from, to, size);
+		work.wr.wr_id = i;
+		post(&a, &work);
+		model_copy(&b.buffer, to, &a.buffer, from, size);
+	}
+	for (size_t i = 0; i < 2 * pairs; i++)
+		EXPECT_SUCCESS(a.send_cq, i);
+	pair_verify(&a, &b);
+	for (int i = 0; i < 2; i++)
+		transfer(&a, IBV_WR_RDMA_READ, 0, length, length);
+	if (node_counter(&far, "rcvd_batches") != batches)
+		CHECK(node_counter(&far, "steered_batches") > steered);
+}
+
 static const struct test tests[] = {
 	{ "the last byte of a one-packet WRITE lands last", last_byte_lands_last, 4000 },
 	{ "the last byte of a longer WRITE lands last", last_byte_lands_last, 12000 },
@@ -169,6 +214,7 @@ static const struct test tests[] = {
 	{ "a fence waits for a READ", fence_waits_for_the_result, IBV_WR_RDMA_READ },
 	{ "a fence waits for an atomic", fence_waits_for_the_result, IBV_WR_ATOMIC_FETCH_AND_ADD },
 	{ "a fenced WRITE does not overtake a READ", fence_protects_what_is_read },
+	{ "bulk that is steered to another CPU is not overtaken", steered_bulk_is_not_overtaken },
 };
 
 int main(int argc, char **argv)
