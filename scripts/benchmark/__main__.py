@@ -14,13 +14,13 @@ from .suites import all_jobs
 DESCRIPTION = """\
 Compares Ferroce with rxe in one boot. A JOB is a suite (speed, storage, lossy,
 scale, costs, guests), which stands for its main jobs, or a name or pattern from
---list, such as speed/veth/write-64k or 'speed/*/latency'. The default is speed.
-FERROCE_MODULE and FERROCE_PARAMS apply as in scripts/vm."""
+--list, such as speed/veth/write-64k or 'speed/*/latency'. The default is the
+first three suites. FERROCE_MODULE and FERROCE_PARAMS apply as in scripts/vm."""
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=DESCRIPTION)
-    parser.add_argument("jobs", nargs="*", metavar="JOB", default=["speed"])
+    parser.add_argument("jobs", nargs="*", metavar="JOB", default=["speed", "storage", "lossy"])
     parser.add_argument("--list", action="store_true", help="print the names of all jobs")
     parser.add_argument("--all", action="store_true", help="a suite stands for all its jobs")
     parser.add_argument("--rounds", type=int, help="runs of each job (7; lossy 3; scale 2)")
