@@ -16,7 +16,8 @@ completed = $(if $(wildcard $(KDIR)/rust/libkernel.rmeta),,$(KCACHE)/$(release))
 tools = $(if $(RUSTC),RUSTC='$(RUSTC)') $(if $(BINDGEN),BINDGEN='$(BINDGEN)')
 kbuild = $(MAKE) -C $(or $(completed),$(KDIR)) M=$(CURDIR) $(tools)
 
-.PHONY: modules install uninstall clean check-kdir check-signing prepare deb test-install test-in-tree
+.PHONY: modules install uninstall clean check-kdir check-signing prepare deb
+.PHONY: test-install test-in-tree test-matrix
 .PHONY: setup demo lint test test-debug fuzz soak bench docs rustdoc help
 
 modules: prepare
@@ -83,6 +84,9 @@ test-install:
 test-in-tree:
 	@scripts/install-tests/in-tree
 
+test-matrix:
+	@scripts/install-tests/matrix $(KERNELS)
+
 bench:
 	@scripts/bench $(BENCH)
 
@@ -115,3 +119,4 @@ help:
 	@echo 'Longer tests of installing (as root):'
 	@echo '  make test-install  install and remove both ways in a clean Debian system'
 	@echo '  make test-in-tree  compile in a kernel tree, with W=1 and CLIPPY=1'
+	@echo '  make test-matrix   build and boot on amd64, and on arm64 with 4 KiB and 16 KiB pages'

@@ -64,7 +64,12 @@ with_root() {
 	FERROCE_ROOT=$1 ROOT=$1 "${@:2}"
 }
 
-# kernel_compiler stock|debug: Rust needs Clang's KASAN, and Debian uses GCC.
-kernel_compiler() {
-	if [ "$1" = debug ]; then echo clang; else echo gcc; fi
+# kernel_tools KERNEL: prints arguments for Kbuild. Rust needs Clang's KASAN, and
+# Debian uses GCC.
+kernel_tools() {
+	case $1 in
+	debug) echo CC=clang ;;
+	arm64*) echo ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu- ;;
+	*) echo CC=gcc ;;
+	esac
 }

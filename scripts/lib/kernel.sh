@@ -46,19 +46,20 @@ fetch_kernel() {
 }
 
 kernel_make() {
-	local dir=$1
+	local dir=$1 tools
 	shift
-	in_root make -C "$KERNEL_SOURCE" O="$dir/build" -j"$(nproc)" CC="$(kernel_compiler "${dir##*/}")" "$@"
+	read -ra tools < <(kernel_tools "${dir##*/}")
+	in_root make -C "$KERNEL_SOURCE" O="$dir/build" -j"$(nproc)" "${tools[@]}" "$@"
 }
 
+# prepare_debian_kernel NAME RELEASE ROOT-WITH-HEADERS
 # Debian's headers lack the Rust metadata. Rebuilding it with the same
 # configuration and compilers gives the symbol names that the kernel exports.
-prepare_stock_kernel() {
-	local dir=$CACHE/kernel/stock release
-	release=$(<"$DEBIAN_KERNEL/release")
+prepare_debian_kernel() {
+	local dir=$CACHE/kernel/$1 release=$2
 	rm -rf "$dir/build"
 	mkdir -p "$dir/build"
-	cp "$DEBIAN_KERNEL/usr/src/linux-headers-$release"/{.config,Module.symvers} "$dir/build"
+	cp "$3/usr/src/linux-headers-$release"/{.config,Module.symvers} "$dir/build"
 	kernel_make "$dir" KERNELRELEASE="$release" olddefconfig modules_prepare
 	grep -qx CONFIG_RUST=y "$dir/build/.config" || die "Linux $release cannot be configured with Rust"
 	echo "$release" >"$dir/release"

@@ -8,19 +8,35 @@ KERNEL_PROBLEM=$(without_comments "$TOP/scripts/guest/kernel-problems" | paste -
 guests=()
 
 accelerator() {
-	if grep -qwE 'vmx|svm' /proc/cpuinfo && [ -w /dev/kvm ]; then echo kvm; else echo tcg; fi
+	if [ "$arch" = amd64 ] && grep -qwE 'vmx|svm' /proc/cpuinfo && [ -w /dev/kvm ]; then
+		echo kvm
+	else
+		echo tcg
+	fi
+}
+
+# Prints the emulator and its options for the guest's kind of machine.
+machine() {
+	case $arch/$FERROCE_ACCEL in
+	amd64/kvm) echo qemu-system-x86_64 -M q35 -accel kvm -cpu host ;;
+	# With ERMS the kernel copies with string instructions, which emulate slowly.
+	amd64/tcg) echo qemu-system-x86_64 -M q35 -accel tcg,thread=multi -cpu max,-erms,-fsrm ;;
+	arm64/tcg) echo qemu-system-aarch64 -M virt -accel tcg,thread=multi -cpu neoverse-n1 ;;
+	esac
 }
 
 start_guest() {
-	local guest=$1 boot=${system:-$CACHE/kernel/$kernel} grace=60 i args
-	local cmdline="console=ttyS0 quiet panic=-1 oops=panic tsc=reliable no_timer_check"
+	local guest=$1 boot=${system:-$CACHE/kernel/$kernel} grace=60 i args serial=ttyS0
+	[ "$arch" = amd64 ] || serial=ttyAMA0
+	local cmdline="console=$serial quiet panic=-1 oops=panic tsc=reliable no_timer_check"
 	cmdline+=" log_buf_len=4M net.ifnames=0 ferroce_guest=$guest $append"
 	[ "$kernel" = stock ] || grace=400
 
 	mkdir "$run/$guest"
 	mkfifo "$run/$guest"/{stdout,stderr}
-	args=(
-		-M q35 -smp 2 -m "$memory" -nodefaults -display none -nic none -no-reboot
+	read -ra args < <(machine)
+	args+=(
+		-smp 2 -m "$memory" -nodefaults -display none -nic none -no-reboot
 		-kernel "$boot/vmlinuz" -initrd "$boot/initramfs" -append "$cmdline"
 		-serial "file:$run/$guest/console"
 		-virtfs "local,path=$run,mount_tag=vm,security_model=none"
@@ -33,12 +49,6 @@ start_guest() {
 			-drive "file=$CACHE/disk.img,format=raw,if=virtio,snapshot=on"
 			-drive "file=$boot/modules.img,format=raw,if=virtio,snapshot=on"
 		)
-	fi
-	if [ "$FERROCE_ACCEL" = kvm ]; then
-		args+=(-accel kvm -cpu host)
-	else
-		# With ERMS the kernel copies with string instructions, which emulate slowly.
-		args+=(-accel "tcg,thread=multi" -cpu "max,-erms,-fsrm")
 	fi
 	for i in "${!shares[@]}"; do
 		args+=(-virtfs "local,path=${shares[i]},mount_tag=share$i,security_model=none,multidevs=remap")
@@ -60,7 +70,7 @@ start_guest() {
 	cat "$run/$guest/stderr" >&2 &
 	# Holding the pipes open ends both cats even if QEMU never starts.
 	"$TOP/scripts/lib/enter-root" env TMPDIR="$run" \
-		timeout --foreground -k 5 $((timeout + grace)) qemu-system-x86_64 "${args[@]}" \
+		timeout --foreground -k 5 $((timeout + grace)) "${args[@]}" \
 		</dev/null 3>"$run/$guest/stdout" 4>"$run/$guest/stderr" &
 	guests+=($!)
 }

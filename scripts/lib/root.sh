@@ -15,8 +15,9 @@ host_mirror() {
 		sed -n 1p
 }
 
-bootstrap_root() {
-	local mirror=${FERROCE_MIRROR-} free proxy='' options=()
+# bootstrap DIRECTORY MMDEBSTRAP-OPTION...
+bootstrap() {
+	local mirror=${FERROCE_MIRROR-} free proxy='' options=("${@:2}")
 
 	free=$(df --output=avail -BG "$CACHE" | tr -dc 0-9)
 	[ "$free" -ge $NEEDED_GIB ] ||
@@ -34,13 +35,18 @@ bootstrap_root() {
 	[ -n "$mirror" ] || die "the host's apt names no Debian mirror: set FERROCE_MIRROR"
 	[ -z "$proxy" ] || options+=(--aptopt="Acquire::http::Proxy \"$proxy\"")
 
-	rm -rf --one-file-system "$ROOT"
-	unshare --mount mmdebstrap --variant=apt "${options[@]}" \
+	rm -rf --one-file-system "$1"
+	mkdir -p "${1%/*}"
+	unshare --mount mmdebstrap "${options[@]}" \
 		--aptopt='Acquire::Retries "3"' --aptopt='Acquire::Languages "none"' \
 		--dpkgopt=force-unsafe-io \
 		--dpkgopt='path-exclude=/usr/share/man/*' \
 		--dpkgopt='path-exclude=/usr/share/locale/*' \
-		$SUITE "$ROOT" "deb $mirror $SUITE main" "deb $mirror $SUITE-backports main"
+		$SUITE "$1" "deb $mirror $SUITE main" "deb $mirror $SUITE-backports main"
+}
+
+bootstrap_root() {
+	bootstrap "$ROOT" --variant=apt
 	# Packages must not start their daemons on the host.
 	printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$ROOT/usr/sbin/policy-rc.d"
 }
