@@ -183,7 +183,8 @@ static void deregister(void)
 static int prefetch(void)
 {
 	int error = register_implicit();
-	struct ibv_sge range = { (uintptr_t)large.data, large.length };
+	/* Each page costs allocations, and each of those a round of all the pages. */
+	struct ibv_sge range = { (uintptr_t)large.data, 32 * KIB };
 
 	if (error)
 		return error;
