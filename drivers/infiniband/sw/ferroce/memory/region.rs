@@ -9,7 +9,7 @@ use kernel::{
     prelude::*,
     sync::{Arc, SpinLockIrq},
 };
-use rdma::{OnDemand, PageList, ScatterList, Umem};
+use rdma::{Access, OnDemand, PageList, ScatterList, Umem};
 use roce::Fault;
 use sync::{BhOff, BhRwLock};
 
@@ -33,8 +33,8 @@ pub(super) enum Pages<'a> {
 pub(crate) struct UserRegion {
     pub(crate) grant: Grant,
     pub(crate) pages: UserPages,
-    /// Each window that is bound to the region holds a share.
-    pub(crate) windows: Arc<Quota>,
+    /// Set if windows may be bound to the region; each then holds a share.
+    pub(crate) windows: Option<Arc<Quota>>,
 }
 
 impl UserRegion {
@@ -71,7 +71,8 @@ pub(crate) struct Region {
 
 impl Region {
     pub(crate) fn for_user(pd: u64, grant: Grant, pages: UserPages) -> Result<Self> {
-        let windows = Quota::new(limits::WINDOWS)?;
+        let binds = grant.access.contains(Access::Bind);
+        let windows = binds.then(|| Quota::new(limits::WINDOWS)).transpose()?;
         Ok(Self {
             pd,
             kind: Kind::User(UserRegion {

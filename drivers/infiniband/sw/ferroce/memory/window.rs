@@ -103,6 +103,7 @@ impl Window {
             {
                 return Err(Fault::Denied);
             }
+            let windows = region.windows.as_ref().ok_or(Fault::Denied)?;
             new = Some(Bound {
                 grant: Grant {
                     key: Key::with_variant(key, binding.key),
@@ -113,7 +114,7 @@ impl Window {
                 region: binding.region,
                 address: binding.address,
                 qp,
-                _region: region.windows.take(1).map_err(|_| Fault::Denied)?,
+                _region: windows.take(1).map_err(|_| Fault::Denied)?,
             });
         }
         self.bound.write(bh, |bound| {

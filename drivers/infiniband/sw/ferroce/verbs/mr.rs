@@ -151,6 +151,7 @@ impl rdma::MemoryRegion<Ferroce> for Mr {
         self.entry
             .region()
             .and_then(Region::user)
-            .is_some_and(|region| region.windows.is_used())
+            .and_then(|region| region.windows.as_ref())
+            .is_some_and(|windows| windows.is_used())
     }
 }
