@@ -14,11 +14,11 @@ def figure(value: float) -> str:
 
 
 def byte_limit(job: Job, results: Results) -> float | None:
-    """One CPU's speed if it did nothing but one copy, or on a wire two copies and two CRCs."""
+    """A CPU's speed if it did nothing but copy, or at one end of a wire copy and checksum."""
     copy, crc = results.limits["copy"], results.limits.get("crc")
     if job.path is paths.ONE_DEVICE:
         return copy
-    return 1 / (2 / copy + 2 / crc) if crc else None
+    return 1 / (1 / copy + 1 / crc) if crc else None
 
 
 def row(job: Job, metric: Metric, group: list[Job], results: Results) -> dict[str, str]:
