@@ -7,7 +7,6 @@ use crate::{
 };
 use core::ptr;
 use kernel::{
-    new_mutex,
     prelude::*,
     sync::{Arc, Mutex},
 };
@@ -96,7 +95,8 @@ pub struct Service<R: Receiver> {
 impl<R: Receiver> Service<R> {
     /// Creates a service with no port open.
     pub fn new() -> Result<Arc<Self>> {
-        let ports = pin_init!(Ports { namespaces <- new_mutex!(KVec::new()) });
+        let (name, class) = sync::lock_class!();
+        let ports = pin_init!(Ports { namespaces <- Mutex::new(KVec::new(), name, class) });
         Arc::pin_init(
             try_pin_init!(Self { ports <- Notifier::new(ports) }),
             GFP_KERNEL,

@@ -11,7 +11,6 @@ use crate::{
 };
 use core::{marker::PhantomData, ptr};
 use kernel::{
-    new_mutex,
     prelude::*,
     sync::{
         atomic::{Acquire, Atomic, Full, Release},
@@ -180,11 +179,12 @@ impl<D: Driver> Registration<D> {
 
     /// Registers the driver.
     pub fn new(module: &'static ThisModule, shared: D::Shared) -> impl PinInit<Self, Error> {
+        let (name, class) = sync::lock_class!();
         try_pin_init!(Self {
             links <- Notifier::new(pin_init!(Links {
                 module,
                 shared,
-                creating <- new_mutex!(()),
+                creating <- Mutex::new((), name, class),
                 _driver: PhantomData,
             })),
             ops <- Opaque::try_ffi_init(|slot: *mut bindings::rdma_link_ops| {

@@ -10,7 +10,6 @@
 use crate::{Buffer, PostedWork, Segment, Span, LOCAL_DMA_KEY};
 use core::{cell::UnsafeCell, mem::MaybeUninit, ptr, slice};
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
     sync::{
         atomic::{Acquire, Atomic, Relaxed, Release},
@@ -111,6 +110,7 @@ pub fn work_queue<X: Copy>(
     let (max_segments, max_inline) = (max_segments as usize, max_inline as usize);
     let slots = capacity.checked_next_power_of_two().ok_or(EINVAL)? as usize;
     let stride = max_segments.max(max_inline.div_ceil(size_of::<Segment>()));
+    let (name, class) = sync::lock_class!();
     let queue = Arc::pin_init(
         try_pin_init!(Queue {
             entries: cells(slots)?,
@@ -121,7 +121,7 @@ pub fn work_queue<X: Copy>(
             max_inline,
             head: Atomic::new(0),
             tail: Atomic::new(0),
-            posting <- new_spinlock_irq!(()),
+            posting <- SpinLockIrq::new((), name, class),
         }),
         GFP_KERNEL,
     )?;

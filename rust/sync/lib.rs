@@ -8,6 +8,7 @@ compile_error!("PREEMPT_RT is not supported: it preempts code that has bottom ha
 mod context;
 mod counter;
 mod lock;
+mod lock_class;
 mod percpu;
 mod rcu_cell;
 mod rwlock;
@@ -20,6 +21,7 @@ mod work;
 pub use context::BhOff;
 pub use counter::LocalCounter;
 pub use lock::{BhGuard, BhLock};
+pub use lock_class::LockClass;
 pub use percpu::PerCpu;
 pub use rcu_cell::RcuCell;
 pub use rwlock::BhRwLock;

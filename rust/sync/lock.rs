@@ -2,7 +2,7 @@
 
 //! A spinlock for data that packet reception also uses.
 
-use crate::BhOff;
+use crate::{BhOff, LockClass};
 use core::{
     cell::UnsafeCell,
     ops::{Deref, DerefMut},
@@ -10,7 +10,6 @@ use core::{
 };
 use kernel::{
     prelude::*,
-    sync::LockClassKey,
     types::{NotThreadSafe, Opaque},
 };
 use pin_init::Wrapper;
@@ -20,11 +19,7 @@ use rdma_bindings as bindings;
 #[macro_export]
 macro_rules! new_bh_lock {
     ($value:expr) => {
-        $crate::BhLock::new(
-            $value,
-            ::kernel::optional_name!(),
-            ::kernel::static_lock_class!(),
-        )
+        $crate::BhLock::new($value, $crate::lock_class!())
     };
 }
 
@@ -46,11 +41,7 @@ unsafe impl<T: Send> Sync for BhLock<T> {}
 
 impl<T> BhLock<T> {
     /// Creates an initialiser; see [`new_bh_lock`].
-    pub fn new(
-        value: impl Init<T>,
-        name: &'static CStr,
-        class: Pin<&'static LockClassKey>,
-    ) -> impl PinInit<Self>
+    pub fn new(value: impl Init<T>, (name, class): LockClass) -> impl PinInit<Self>
     where
         T: Unpin,
     {

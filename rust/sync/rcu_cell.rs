@@ -2,9 +2,8 @@
 
 //! A value that is read without locks and replaced whole.
 
-use crate::BhOff;
+use crate::{lock_class, BhOff};
 use kernel::{
-    new_mutex,
     prelude::*,
     sync::{
         atomic::{Acquire, Atomic, Relaxed, Release},
@@ -57,8 +56,9 @@ unsafe impl<T: Send + Sync> Sync for RcuCell<T> {}
 impl<T> RcuCell<T> {
     /// Creates an initialiser.
     pub fn new(value: T) -> impl PinInit<Self, Error> {
+        let (name, class) = lock_class!();
         try_pin_init!(Self {
-            retired <- new_mutex!(KVec::with_capacity(MAX_RETIRED, GFP_KERNEL)?),
+            retired <- Mutex::new(KVec::with_capacity(MAX_RETIRED, GFP_KERNEL)?, name, class),
             current: Atomic::new(KBox::into_raw(KBox::new(value, GFP_KERNEL)?)),
         })
     }

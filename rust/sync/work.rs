@@ -2,7 +2,7 @@
 
 //! Work that is cancelled when its owner goes away.
 
-use crate::BhOff;
+use crate::{lock_class, BhOff, LockClass};
 use kernel::{container_of, prelude::*, types::Opaque};
 use rdma_bindings as bindings;
 
@@ -33,18 +33,18 @@ unsafe impl<H: Handler> Sync for Work<H> {}
 impl<H: Handler> Work<H> {
     /// Creates work that runs in a softirq.
     pub fn softirq(handler: impl PinInit<H>) -> impl PinInit<Self> {
-        Self::new(handler, false, kernel::static_lock_class!())
+        Self::new(handler, false, lock_class!())
     }
 
     /// Creates work that runs in a thread and may sleep.
     pub fn threaded(handler: impl PinInit<H>) -> impl PinInit<Self> {
-        Self::new(handler, true, kernel::static_lock_class!())
+        Self::new(handler, true, lock_class!())
     }
 
     fn new(
         handler: impl PinInit<H>,
         may_sleep: bool,
-        class: Pin<&'static kernel::sync::LockClassKey>,
+        (name, class): LockClass,
     ) -> impl PinInit<Self> {
         pin_init!(Self {
             handler <- handler,
@@ -55,7 +55,7 @@ impl<H: Handler> Work<H> {
                     slot,
                     Some(Self::run),
                     false,
-                    c"sync::Work".as_char_ptr(),
+                    name.as_char_ptr(),
                     class.as_ptr(),
                 )
             }),
