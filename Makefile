@@ -18,7 +18,7 @@ kbuild = $(MAKE) -C $(or $(completed),$(KDIR)) M=$(CURDIR) $(tools)
 
 .PHONY: modules install uninstall clean check-kdir check-signing prepare deb
 .PHONY: test-install test-in-tree test-matrix
-.PHONY: setup demo lint test test-debug fuzz soak bench docs rustdoc help
+.PHONY: setup demo lint test test-long test-debug fuzz soak bench docs rustdoc help
 
 modules: prepare
 	+$(kbuild) modules
@@ -66,6 +66,9 @@ lint:
 test:
 	@scripts/run-tests $(TESTS)
 
+test-long:
+	@scripts/run-tests long
+
 test-debug:
 	@scripts/run-tests --debug-kernel $(TESTS)
 
@@ -106,7 +109,8 @@ help:
 	@echo
 	@echo 'In a guest, with a toolchain and kernel that are set up on first use (as root):'
 	@echo '  make demo        move verified data with the programs of rdma-core'
-	@echo '  make test        run the linters and all tests, or only TESTS="NAME..."'
+	@echo '  make test        run the linters and tests, or only TESTS="NAME..."'
+	@echo '  make test-long   run the long guest tests, which make test leaves out'
 	@echo '  make test-debug  run the guest tests under KASAN, lockdep and kmemleak'
 	@echo '  make fuzz        fuzz the parsers and state machines; FUZZ=--help lists the options'
 	@echo '  make soak        tear down 1,000 times in each way, and soak for 30 minutes'

@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # timeout: 600
+# length: long
 # Random verbs, bad packets, damaged rings and teardown at once, beside checked
 # traffic on a lossy link, for FERROCE_SOAK_SECONDS. The kernel's memory must then
 # return to where it was, although the devices that bore the load are still there.

@@ -3,6 +3,7 @@
 # Verbs between two guests that both run Ferroce.
 # peer: ferroce
 # timeout: 600
+# length: long
 # shellcheck source=../lib.sh
 . "$(dirname "$0")/../lib.sh"
 # shellcheck source=libexchange.sh

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # NVMe-oF between two Ferroce guests on a link that loses and reorders packets.
 # peer: ferroce
+# length: long
 # shellcheck source=../lib.sh
 . "$(dirname "$0")/../lib.sh"
 # shellcheck source=../workloads/libstorage.sh

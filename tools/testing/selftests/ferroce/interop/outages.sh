@@ -4,6 +4,7 @@
 # each kind of outage together.
 # peer: ferroce
 # timeout: 900
+# length: long
 # shellcheck source=../lib.sh
 . "$(dirname "$0")/../lib.sh"
 # shellcheck source=../workloads/libstorage.sh

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # UCX, libfabric and qperf across veth, each forced onto the RDMA device.
 # timeout: 600
+# length: long
 # shellcheck source=../lib.sh
 . "$(dirname "$0")/../lib.sh"
 
