@@ -282,7 +282,7 @@ pub(crate) unsafe extern "C" fn post_send<D: Driver>(
     };
     status(|| {
         // SAFETY: The core passes a list, and somewhere to point into it.
-        let posted = unsafe { wr::post_each(first, bad, |wr| wr.next, post) };
+        let posted = unsafe { wr::post_each(first, bad, |wr| wr.0.next, post) };
         // The requests before a bad one stay posted.
         posted.and(data.qp.doorbell())
     })
@@ -313,7 +313,11 @@ pub(crate) unsafe extern "C" fn attach<D: Driver>(
     _lid: u16,
 ) -> c_int {
     // SAFETY: By the caller's guarantee.
-    status(|| unsafe { Storage::<D>::get(qp).qp.attach((*group).raw.into()) })
+    status(|| unsafe {
+        Storage::<D>::get(qp)
+            .qp
+            .attach(group.read_unaligned().raw.into())
+    })
 }
 
 /// # Safety
@@ -325,7 +329,11 @@ pub(crate) unsafe extern "C" fn detach<D: Driver>(
     _lid: u16,
 ) -> c_int {
     // SAFETY: By the caller's guarantee.
-    status(|| unsafe { Storage::<D>::get(qp).qp.detach((*group).raw.into()) })
+    status(|| unsafe {
+        Storage::<D>::get(qp)
+            .qp
+            .detach(group.read_unaligned().raw.into())
+    })
 }
 
 /// # Safety

@@ -128,8 +128,8 @@ pub(crate) unsafe extern "C" fn process_mad<D: Driver>(
     _reply_size: *mut usize,
     _pkey_index: *mut u16,
 ) -> c_int {
-    // SAFETY: The core passes a whole datagram.
-    let mut header = unsafe { (*request).mad_hdr };
+    // SAFETY: The core passes a whole datagram, which it keeps in a packed structure.
+    let mut header = unsafe { (&raw const (*request).mad_hdr).read_unaligned() };
     if u32::from(header.mgmt_class) != bindings::IB_MGMT_CLASS_PERF_MGMT
         || u32::from(header.method) != bindings::IB_MGMT_METHOD_GET
     {
@@ -146,7 +146,7 @@ pub(crate) unsafe extern "C" fn process_mad<D: Driver>(
     };
     answer.mad_hdr = header;
     // SAFETY: The core passes room for a whole datagram.
-    unsafe { reply.write(answer) };
+    unsafe { reply.write_unaligned(answer) };
     (bindings::IB_MAD_RESULT_SUCCESS | bindings::IB_MAD_RESULT_REPLY) as c_int
 }
 

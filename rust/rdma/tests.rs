@@ -3,22 +3,26 @@
 //! KUnit tests of the bounds on memory that others own.
 
 use crate::{
-    page_list::contiguous, work_queue, Buffer, HeldReceive, PageList, PostedWork, SharedMemory,
-    Span, LOCAL_DMA_KEY,
+    page_list::contiguous,
+    work_queue,
+    wr::{self, Unaligned},
+    Buffer, HeldReceive, PageList, PostedWork, SharedMemory, Span, LOCAL_DMA_KEY,
 };
 use kernel::{page::PAGE_SIZE, prelude::*, sync::atomic::Full};
 use rdma_bindings as bindings;
 
-fn entry(bytes: &mut [u8], key: u32) -> bindings::ib_sge {
-    bindings::ib_sge {
+type Entry = Unaligned<bindings::ib_sge>;
+
+fn entry(bytes: &mut [u8], key: u32) -> Entry {
+    Unaligned(bindings::ib_sge {
         addr: bytes.as_mut_ptr().expose_provenance() as u64,
         length: bytes.len() as u32,
         lkey: key,
-    }
+    })
 }
 
 /// The caller keeps the memory of `list` alive for as long as the request is queued.
-fn work(id: u64, list: &[bindings::ib_sge], writable: bool, inline: bool) -> PostedWork<'_> {
+fn work(id: u64, list: &[Entry], writable: bool, inline: bool) -> PostedWork<'_> {
     PostedWork {
         id,
         list,
@@ -114,7 +118,7 @@ mod suite {
     #[test]
     fn a_queue_keeps_its_order_and_its_limits() -> Result {
         let (producer, mut consumer) = work_queue::<u64>(3, 1, 0)?;
-        let list = [bindings::ib_sge::default(); 2];
+        let list = [entry(&mut [], 0), entry(&mut [], 0)];
         assert!(producer.push(work(0, &list, false, false), 0) == Err(EINVAL));
         for first in [0, 3, 6] {
             for id in first..first + 3 {
@@ -138,6 +142,28 @@ mod suite {
         producer.push(work(0, &[entry(&mut bytes[..4], 0)], false, true), ())?;
         bytes.fill(0);
         assert!(direct(consumer.buffer(0, 0))?.read(0) == Some([1, 2, 3, 4]));
+        Ok(())
+    }
+
+    #[test]
+    fn a_request_and_its_list_need_no_alignment() -> Result {
+        #[repr(C, align(8))]
+        struct Odd<T>(u8, Unaligned<T>);
+
+        let (producer, mut consumer) = work_queue::<()>(1, 1, 0)?;
+        let mut bytes = [3, 4];
+        let mut list = Odd(0, entry(&mut bytes, LOCAL_DMA_KEY));
+        let receive = bindings::ib_recv_wr {
+            sg_list: &raw mut list.1 .0,
+            num_sge: 1,
+            ..Default::default()
+        };
+        let (receive, mut bad) = (Odd(0, Unaligned(receive)), core::ptr::null());
+        let first = &raw const receive.1 .0;
+        // SAFETY: This is one receive, and `bytes` outlives its time in the queue.
+        unsafe { wr::post_receives(first, &mut bad, |work| producer.push(work, ())) }?;
+        assert!(direct(consumer.buffer(0, 0))?.read(0) == Some([3, 4]));
+        consumer.clear();
         Ok(())
     }
 

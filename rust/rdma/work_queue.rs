@@ -160,13 +160,13 @@ impl<X: Copy> Producer<X> {
                 contents,
                 extra,
             });
-            for sge in work.list {
+            for sge in work.list.iter().map(|sge| Segment::from(&{ sge.0 })) {
                 if work.inline {
-                    let from = ptr::with_exposed_provenance::<u8>(sge.addr as usize);
+                    let from = ptr::with_exposed_provenance::<u8>(sge.address as usize);
                     ptr::copy_nonoverlapping(from, segment.cast(), sge.length as usize);
                     segment = segment.byte_add(sge.length as usize);
                 } else {
-                    segment.write(sge.into());
+                    segment.write(sge);
                     segment = segment.add(1);
                 }
             }

@@ -7,6 +7,11 @@ use core::slice;
 use kernel::prelude::*;
 use rdma_bindings as bindings;
 
+/// A structure that its owner may have put in a packed one, as iSER does with
+/// requests and their lists.
+#[repr(C, packed)]
+pub(crate) struct Unaligned<T>(pub(crate) T);
+
 impl From<&bindings::ib_sge> for Segment {
     fn from(sge: &bindings::ib_sge) -> Self {
         Self {
@@ -49,7 +54,7 @@ impl Buffer<'_> {
 /// If `inline`, it lends the memory of every entry, but only for `'a`.
 pub struct PostedWork<'a> {
     pub(crate) id: u64,
-    pub(crate) list: &'a [bindings::ib_sge],
+    pub(crate) list: &'a [Unaligned<bindings::ib_sge>],
     pub(crate) writable: bool,
     pub(crate) inline: bool,
 }
@@ -60,11 +65,11 @@ pub struct PostedWork<'a> {
 unsafe fn sge_list<'a>(
     list: *const bindings::ib_sge,
     count: c_int,
-) -> Result<&'a [bindings::ib_sge]> {
+) -> Result<&'a [Unaligned<bindings::ib_sge>]> {
     Ok(match usize::try_from(count)? {
         0 => &[],
-        // SAFETY: By the caller's guarantee.
-        count => unsafe { slice::from_raw_parts(list, count) },
+        // SAFETY: By the caller's guarantee; the elements need no alignment.
+        count => unsafe { slice::from_raw_parts(list.cast(), count) },
     })
 }
 
@@ -73,7 +78,7 @@ impl PostedWork<'_> {
     pub fn length(&self) -> u64 {
         self.list
             .iter()
-            .fold(0, |sum, sge| sum.saturating_add(sge.length.into()))
+            .fold(0, |sum, sge| sum.saturating_add(sge.0.length.into()))
     }
 }
 
@@ -110,42 +115,45 @@ impl<D: Driver> PostedSend<'_, D> {
     /// of `D`, and the result must not outlive the call. `datagram` must say
     /// whether that is a datagram queue pair.
     pub(crate) unsafe fn from_raw(wr: *const bindings::ib_send_wr, datagram: bool) -> Result<Self> {
-        // SAFETY: By the caller's guarantee; both unions hold plain integers.
-        let (raw, id, word) = unsafe { (&*wr, (*wr).__bindgen_anon_1.wr_id, (*wr).ex.imm_data) };
-        let opcode = Opcode::from_raw(raw.opcode).ok_or(EINVAL)?;
-        let mut operands = SendWork::new(opcode, SendFlags::from_raw(raw.send_flags as u32), word);
-        let (mut address, mut registration, mut count) = (None, None, raw.num_sge);
+        // SAFETY: By the caller's guarantee.
+        let raw = unsafe { &*wr.cast::<Unaligned<bindings::ib_send_wr>>() };
+        // SAFETY: Both unions hold plain integers.
+        let (id, word) = unsafe { (raw.0.__bindgen_anon_1.wr_id, raw.0.ex.imm_data) };
+        let opcode = Opcode::from_raw(raw.0.opcode).ok_or(EINVAL)?;
+        let mut operands =
+            SendWork::new(opcode, SendFlags::from_raw(raw.0.send_flags as u32), word);
+        let (mut address, mut registration, mut count) = (None, None, raw.0.num_sge);
         // SAFETY: The opcode and the kind of queue pair say which structure the
         // request is part of. The objects that it names are the device's, and
         // are alive while it is posted.
         unsafe {
             match opcode {
                 Opcode::Send | Opcode::SendWithImmediate if datagram => {
-                    let wr = &*wr.cast::<bindings::ib_ud_wr>();
-                    (operands.dest_qp, operands.qkey) = (wr.remote_qpn, wr.remote_qkey);
-                    address = (!wr.ah.is_null()).then(|| ah::Storage::<D>::get(wr.ah));
+                    let wr = &*wr.cast::<Unaligned<bindings::ib_ud_wr>>();
+                    (operands.dest_qp, operands.qkey) = (wr.0.remote_qpn, wr.0.remote_qkey);
+                    address = (!wr.0.ah.is_null()).then(|| ah::Storage::<D>::get(wr.0.ah));
                 }
                 Opcode::Send | Opcode::SendWithImmediate | Opcode::SendWithInvalidate => {}
                 Opcode::Write | Opcode::WriteWithImmediate | Opcode::Read => {
-                    let wr = &*wr.cast::<bindings::ib_rdma_wr>();
-                    (operands.remote_key, operands.remote_address) = (wr.rkey, wr.remote_addr);
+                    let wr = &*wr.cast::<Unaligned<bindings::ib_rdma_wr>>();
+                    (operands.remote_key, operands.remote_address) = (wr.0.rkey, wr.0.remote_addr);
                 }
                 Opcode::CompareSwap | Opcode::FetchAdd => {
-                    let wr = &*wr.cast::<bindings::ib_atomic_wr>();
-                    (operands.remote_key, operands.remote_address) = (wr.rkey, wr.remote_addr);
-                    (operands.compare_add, operands.swap) = (wr.compare_add, wr.swap);
+                    let wr = &*wr.cast::<Unaligned<bindings::ib_atomic_wr>>();
+                    (operands.remote_key, operands.remote_address) = (wr.0.rkey, wr.0.remote_addr);
+                    (operands.compare_add, operands.swap) = (wr.0.compare_add, wr.0.swap);
                 }
                 // Consumers leave the buffer list of these two uninitialised.
                 Opcode::LocalInvalidate => count = 0,
                 Opcode::Register => {
-                    let wr = &*wr.cast::<bindings::ib_reg_wr>();
+                    let wr = &*wr.cast::<Unaligned<bindings::ib_reg_wr>>();
                     count = 0;
                     registration = Some(FastRegistration {
-                        region: mr::get::<D>(wr.mr)?,
-                        key: wr.key,
-                        access: AccessFlags::from_raw(wr.access as u32),
-                        iova: (*wr.mr).iova,
-                        length: (*wr.mr).length,
+                        region: mr::get::<D>(wr.0.mr)?,
+                        key: wr.0.key,
+                        access: AccessFlags::from_raw(wr.0.access as u32),
+                        iova: (*wr.0.mr).iova,
+                        length: (*wr.0.mr).length,
                     });
                 }
                 // The kernel has no structure for their operands.
@@ -160,7 +168,7 @@ impl<D: Driver> PostedSend<'_, D> {
             work: PostedWork {
                 id,
                 // SAFETY: The consumer lends its list while it posts.
-                list: unsafe { sge_list(raw.sg_list, count) }?,
+                list: unsafe { sge_list(raw.0.sg_list, count) }?,
                 writable: !opcode.sends_data(),
                 inline: opcode.sends_data() && operands.flags.contains(SendFlag::Inline),
             },
@@ -176,12 +184,12 @@ impl<D: Driver> PostedSend<'_, D> {
 pub(crate) unsafe fn post_each<W>(
     first: *const W,
     bad: *mut *const W,
-    next: impl Fn(&W) -> *mut W,
+    next: impl Fn(&Unaligned<W>) -> *mut W,
     mut post: impl FnMut(*const W) -> Result,
 ) -> Result {
     let mut wr = first;
     // SAFETY: By the caller's guarantee.
-    while let Some(request) = unsafe { wr.as_ref() } {
+    while let Some(request) = unsafe { wr.cast::<Unaligned<W>>().as_ref() } {
         // Once it is posted, the request may complete and be freed.
         let following = next(request);
         // SAFETY: By the caller's guarantee.
@@ -206,12 +214,13 @@ pub(crate) unsafe fn post_receives(
         post_each(
             first,
             bad,
-            |wr| wr.next,
+            |wr| wr.0.next,
             |wr| {
+                let wr = &*wr.cast::<Unaligned<bindings::ib_recv_wr>>();
                 // INVARIANT: This is what posting a receive means.
                 post(PostedWork {
-                    id: (*wr).__bindgen_anon_1.wr_id,
-                    list: sge_list((*wr).sg_list, (*wr).num_sge)?,
+                    id: wr.0.__bindgen_anon_1.wr_id,
+                    list: sge_list(wr.0.sg_list, wr.0.num_sge)?,
                     writable: true,
                     inline: false,
                 })
