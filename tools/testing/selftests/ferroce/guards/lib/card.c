@@ -7,7 +7,6 @@
 #include <netinet/ip6.h>
 #include <netinet/udp.h>
 #include <netpacket/packet.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/uio.h>
 
@@ -248,7 +247,6 @@ static void read_address(unsigned int ifindex, uint8_t *address)
 void card_open(void)
 {
 	int on = 1, room = 16 * MIB;
-	cpu_set_t cpus;
 
 	for (uint32_t byte = 0; byte < ARRAY_SIZE(crc_table); byte++) {
 		crc_table[byte] = byte;
@@ -266,7 +264,5 @@ void card_open(void)
 	read_address(near.ifindex, ether.ether_dhost);
 	read_address(if_nametoindex(CARD_NETDEV), ether.ether_shost);
 
-	CPU_ZERO(&cpus);
-	CPU_SET(sched_getcpu(), &cpus);
-	CHECK_OK(sched_setaffinity(0, sizeof(cpus), &cpus));
+	stay_on_this_cpu();
 }

@@ -102,6 +102,15 @@ bool flag_take(const char *name)
 	return !unlinkat(flag_directory, name, 0);
 }
 
+void stay_on_this_cpu(void)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(sched_getcpu(), &cpus);
+	CHECK_OK(sched_setaffinity(0, sizeof(cpus), &cpus));
+}
+
 void random_seed(uint64_t seed)
 {
 	/* Neighbouring seeds must not give related sequences, nor any a state of zero. */

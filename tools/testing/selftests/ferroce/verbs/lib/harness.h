@@ -72,6 +72,9 @@ void settle(void);
 void flag_raise(const char *name);
 bool flag_take(const char *name);
 
+/* Packets sent to this host from two CPUs can overtake each other. */
+void stay_on_this_cpu(void);
+
 void random_seed(uint64_t seed);
 uint64_t random_next(void);
 size_t random_below(size_t bound);
