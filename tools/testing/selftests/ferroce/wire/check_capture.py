@@ -15,6 +15,8 @@ RC_OPCODES = {*range(0x15), 0x16, 0x17, 0x1C, 0x1D}
 UC_OPCODES = set(range(0x20, 0x2C))
 UD_OPCODES = {0x64, 0x65}
 EVERY_OPCODE = RC_OPCODES | UC_OPCODES | UD_OPCODES
+# A manufacturer's opcode: tshark cannot know its length, and so where its ICRC is.
+SELECTIVE_ACK = 0xC0
 
 # Dissectors that would take the tests' random payloads for their own protocol.
 PAYLOAD_GUESSES = [
@@ -58,7 +60,7 @@ def tshark_faults(capture, frames):
         opcode, icrc, checksum, malformed = row.split("\t")
         if malformed or not opcode:
             yield f"packet {number}: not dissected: {row!r}"
-        elif icrc != f"0x{frame[-4:].hex()}":
+        elif int(opcode) != SELECTIVE_ACK and icrc != f"0x{frame[-4:].hex()}":
             yield f"packet {number}: opcode {opcode} ends in the wrong place: {row!r}"
         if checksum == CHECKSUM_BAD:
             yield f"packet {number}: wrong UDP checksum"
