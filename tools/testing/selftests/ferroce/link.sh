@@ -49,7 +49,7 @@ bad_links_are_refused() {
 udp_port_follows_the_links() {
 	local inner=(ip netns exec inner)
 	ip netns add inner
-	defer ip netns delete inner
+	defer delete_namespace inner
 	add_dummy dummy0
 	add_dummy dummy1 "${inner[@]}"
 	add_dummy dummy2 "${inner[@]}"

@@ -80,6 +80,14 @@ configure_netdev() {
 	END
 }
 
+# delete_namespace NAME: also waits for its end, because the RDMA core uses freed
+# memory if any device is removed meanwhile. See troubleshooting.rst.
+delete_namespace() {
+	ip link add "to-$1" type veth peer name witness netns "$1" &&
+		ip netns delete "$1" &&
+		(wait_until 10 test ! -e "/sys/class/net/to-$1")
+}
+
 topology_start() {
 	topology_teardown
 	topology_kind=$1
@@ -157,8 +165,8 @@ topology_teardown() {
 	veth)
 		ip netns exec client rdma link delete rxe0 || true
 		ip netns exec server rdma link delete rxe1 || true
-		ip netns delete client || true
-		ip netns delete server || true
+		delete_namespace client || true
+		delete_namespace server || true
 		;;
 	peer)
 		rdma link delete rxe0 || true
