@@ -11,7 +11,8 @@
 . "$TEST_DIR/workloads/libstorage.sh"
 
 STORAGE=(nvme nfs srp iser)
-SERVICES=("${STORAGE[@]}" rds)
+SERVICES=("${STORAGE[@]}")
+! can_run_rds || SERVICES+=(rds)
 # Seconds; enough for the QPs to fail, so that the services must connect again.
 LONGER_THAN_RETRIES=6
 declare -A writers

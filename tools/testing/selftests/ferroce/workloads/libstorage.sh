@@ -54,3 +54,9 @@ start_ledger() {
 ledger_reaches() {
 	(($(<"$1") >= $2))
 }
+
+# Accepting an RDS connection takes rds_trans_sem and rdma_cm's lock in an order that
+# lockdep reports, with any driver, and then it checks no more.
+can_run_rds() {
+	[ "$FERROCE_KERNEL" != debug ]
+}

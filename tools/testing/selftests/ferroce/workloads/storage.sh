@@ -40,6 +40,13 @@ nfs_version_3() {
 }
 
 rds_echoes() {
+	can_run_rds || skip "RDS trips lockdep by itself"
+	# RDS needs two addresses.
+	CLIENT_IP4=10.0.0.2
+	ip address add $CLIENT_IP4/24 dev veth0
+	gid_index rxe0 $CLIENT_IP4 >/dev/null
+	start_services rds
+	defer stop_services rds
 	start_ledger rds "$TEST_TMP/rds"
 	defer kill $!
 	wait_until 60 ledger_reaches "$TEST_TMP/rds" 10
@@ -56,11 +63,4 @@ check "NFS 3: fio verifies" nfs_version_3
 check "SRP: fio verifies" verify_service srp
 check "iSER: fio verifies" verify_service iser
 check "NVMe-oF, NFS, SRP and iSER disconnect" stop_services nvme nfs srp iser
-
-# RDS needs two addresses.
-CLIENT_IP4=10.0.0.2
-ip address add $CLIENT_IP4/24 dev veth0
-gid_index rxe0 $CLIENT_IP4 >/dev/null
-start_services rds
 check "RDS: messages come back intact" rds_echoes
-stop_services rds
