@@ -67,15 +67,20 @@ objects_are_listed() {
 	wait_until 10 no_user_objects
 }
 
+bytes_on_interfaces() {
+	echo $(($(</sys/class/net/lo/statistics/tx_bytes) + $(</sys/class/net/veth0/statistics/tx_bytes)))
+}
+
 connected_qps_need_no_packets() {
-	local before
+	local before bytes_before
 	topology_single
 	describe_nodes 4
 	before=$(counter rxe0 sent_pkts)
+	bytes_before=$(bytes_on_interfaces)
 	verbs smoke -t RC "${NODES[@]}"
 	[ "$(counter rxe0 sent_pkts)" -gt "$before" ]
 	expect_eq "$(counter rxe0 rcvd_pkts)" "$(counter rxe0 sent_pkts)" rcvd_pkts
-	[ "$(cat /sys/class/net/{lo,veth0}/statistics/tx_bytes | sort -n | tail -1)" -lt 20000 ]
+	[ $(($(bytes_on_interfaces) - bytes_before)) -lt 20000 ]
 }
 
 topology_veth
