@@ -61,6 +61,8 @@ static void send_completes_before_its_reply(void)
 {
 	struct options options = default_options(IBV_QPT_RC);
 
+	/* Or the reply could overtake the acknowledgement on its way. */
+	stay_on_this_cpu();
 	endpoint_create(&b, &far, &options);
 	options.send_cq = node_new_cq(&near, 8);
 	options.recv_cq = options.send_cq;
