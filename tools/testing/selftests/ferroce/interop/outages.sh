@@ -158,6 +158,8 @@ SERVER=(peer) SERVER_IP4=192.0.2.2 CLIENT_IP4=192.0.2.1
 expect_eq "$(peer rdma-driver)" "$DRIVER" "the second guest's driver"
 add_device_on_bridge $CLIENT_IP4
 add_device_on_bridge $SERVER_IP4 peer
+# After a carrier loss, ib_iser can leave a worker waiting until the device is deleted.
+echo $((300 * TIMEOUT_SCALE)) >/proc/sys/kernel/hung_task_timeout_secs
 
 start_services "${SERVICES[@]}"
 for name in "${STORAGE[@]}"; do
