@@ -46,6 +46,10 @@ $(eval $(call crate,$(roce),roce,))
 $(eval $(call crate,$(driver),ferroce,sync net rdma roce))
 $(eval $(call crate,$(sample),sample,net rdma))
 
+# The kernel's macros include these files. Without a rule of their own, Kbuild would
+# take them for the module's, and write them anew into the kernel's tree at each build.
+$(wildcard $(abspath $(objtree))/rust/kernel/generated_*.rs): ;
+
 # Kbuild already passes the attribute that the crate needs under cargo.
 RUSTFLAGS_$(roce).o += -Aunused_attributes -Aclippy::duplicated_attributes
 
