@@ -5,11 +5,14 @@ import json
 from contextlib import ExitStack
 from pathlib import Path
 
+from . import events
 from .commands import run, shell, wait_until
 from .model import Run
 
 NQN = "nqn.2014-08.org.example:bench"
 TARGET = "/sys/kernel/config/nvmet"
+READS = "--name=read --rw=randread --bs=4k --iodepth=32"
+WRITES = "--name=write --stonewall --rw=write --bs=128k --iodepth=8"
 
 
 def export(cleanup: ExitStack, how: Run, transport: str) -> None:
@@ -48,16 +51,28 @@ def attach(cleanup: ExitStack, how: Run, transport: str) -> str:
     return str(disks()[0])
 
 
+def run_fio(disk: str, seconds: float, jobs: str) -> list[dict[str, dict[str, float]]]:
+    output = run(
+        f"""fio --output-format=json --filename={disk} --direct=1 --ioengine=libaio --thread
+            --gtod_reduce=1 --time_based --runtime={round(1000 * seconds)}ms {jobs}""".split()
+    )
+    return list(json.JSONDecoder().raw_decode(output, output.index("{"))[0]["jobs"])
+
+
+def wakeups(how: Run) -> dict[str, float]:
+    with ExitStack() as cleanup:
+        export(cleanup, how, "rdma")
+        disk = attach(cleanup, how, "rdma")
+        run_fio(disk, 0.2, READS)
+        with events.counting() as counts:
+            (job,) = run_fio(disk, 3 * how.length, READS)
+    return {"wakeups": counts["wakeups"] / job["read"]["total_ios"]}
+
+
 def fio(how: Run) -> dict[str, float]:
     transport = "tcp" if how.tcp else "rdma"
     with ExitStack() as cleanup:
         export(cleanup, how, transport)
         disk = attach(cleanup, how, transport)
-        output = run(
-            f"""fio --output-format=json --filename={disk} --direct=1 --ioengine=libaio --thread
-                --gtod_reduce=1 --time_based --runtime={round(1000 * how.length)}ms
-                --name=read --rw=randread --bs=4k --iodepth=32
-                --name=write --stonewall --rw=write --bs=128k --iodepth=8""".split()
-        )
-    read, write = json.JSONDecoder().raw_decode(output, output.index("{"))[0]["jobs"]
+        read, write = run_fio(disk, how.length, f"{READS} {WRITES}")
     return {"read": read["read"]["iops"] / 1000, "write": write["write"]["bw"] / 1024}

@@ -146,6 +146,11 @@ def costs(prefix: str, path: NetworkPath) -> Iterator[Job]:
         yield Job(f"{prefix}/{name}", path, partial(flows.costs, size), metrics, rounds=1)
 
 
+def storage_costs() -> Job:
+    metric = Metric("wakeups", "NVMe-oF, 4 KiB random read: wake-ups", "", lower_is_better=True)
+    return Job("costs/one/nvme", paths.ONE_DEVICE, storage.wakeups, (metric,), rounds=1)
+
+
 def guests() -> Iterator[Job]:
     for verb in VERBS:
         others = ("mixed", "control", "tcp") if verb == "write" else ("mixed",)
@@ -168,5 +173,6 @@ def all_jobs() -> list[Job]:
         regions(),
         *costs("costs/veth", paths.VETH),
         *costs("costs/one", paths.ONE_DEVICE),
+        storage_costs(),
         *guests(),
     ]
