@@ -105,6 +105,12 @@ u32 rust_helper_get_random_u32_inclusive(u32 floor, u32 ceil)
 	return get_random_u32_inclusive(floor, ceil);
 }
 
+struct workqueue_struct *rust_helper_alloc_workqueue(const char *name, unsigned int flags,
+						     int max_active)
+{
+	return alloc_workqueue("%s", flags, max_active, name);
+}
+
 bool rust_helper_queue_work(struct workqueue_struct *queue, struct work_struct *work)
 {
 	return queue_work(queue, work);

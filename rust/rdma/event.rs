@@ -180,6 +180,11 @@ impl CqHandle {
         self.0.raise(COMPLETION, Some(self.1), bh);
     }
 
+    /// Like [`CqHandle::completed`], on this CPU.
+    pub fn completed_here(&self, bh: &BhOff) {
+        self.0.raise(COMPLETION, None, bh);
+    }
+
     /// Reports that the queue has lost a completion.
     pub fn overflowed(&self, bh: &BhOff) {
         self.0.raise(bindings::IB_EVENT_CQ_ERR, None, bh);

@@ -27,7 +27,7 @@ pub use rcu_cell::RcuCell;
 pub use rwlock::BhRwLock;
 pub use table::{Owner, Ref, Reservation, Table};
 pub use timer::{now_ns, Timer};
-pub use work::{Handler, Work};
+pub use work::{Handler, Work, Workers};
 
 /// Returns a uniformly random number in `low..=high`, or `low` if that is empty.
 pub fn random_between(low: u32, high: u32) -> u32 {

@@ -63,6 +63,14 @@ impl<T> BhLock<T> {
         BhGuard(self, NotThreadSafe)
     }
 
+    /// Takes the lock if it is free.
+    pub fn try_lock<'a>(&'a self, _: &'a BhOff) -> Option<BhGuard<'a, T>> {
+        // SAFETY: The lock is initialised.
+        let taken = unsafe { bindings::spin_trylock(self.lock.get()) } != 0;
+        // INVARIANT: The lock was just taken.
+        taken.then(|| BhGuard(self, NotThreadSafe))
+    }
+
     /// Takes two locks in the order of their addresses, unless they are one.
     pub fn lock_with<'a>(
         &'a self,

@@ -132,6 +132,19 @@ mod suite {
     }
 
     #[test]
+    fn a_held_lock_cannot_be_tried() -> Result {
+        let lock = KBox::pin_init(crate::new_bh_lock!(7), GFP_KERNEL)?;
+        let (held, free) = BhOff::with(|bh| {
+            let guard = lock.lock(bh);
+            let held = lock.try_lock(bh).map(|value| *value);
+            drop(guard);
+            (held, lock.try_lock(bh).map(|value| *value))
+        })?;
+        assert_eq!((held, free), (None, Some(7)));
+        Ok(())
+    }
+
+    #[test]
     fn bottom_halves_are_refused_with_interrupts_off() -> Result {
         let lock = KBox::pin_init(new_spinlock_irq!(()), GFP_KERNEL)?;
         let guard = lock.lock();
@@ -175,6 +188,16 @@ mod suite {
         assert!(now_ns() >= due);
         // Object debugging reports a timer that is freed while it is set.
         Timer::set(&timer, u64::MAX);
+        Ok(())
+    }
+
+    #[test]
+    fn work_keeps_its_workers() -> Result {
+        let ran = completion()?;
+        let work = Work::on(Workers::new(c"ferroce-test")?, Signal(ran.clone()));
+        let work = KBox::pin_init(work, GFP_KERNEL)?;
+        work.queue();
+        ran.wait_for_completion();
         Ok(())
     }
 

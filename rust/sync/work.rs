@@ -3,13 +3,54 @@
 //! Work that is cancelled when its owner goes away.
 
 use crate::{lock_class, BhOff, LockClass};
-use kernel::{container_of, prelude::*, types::Opaque};
+use core::ptr::NonNull;
+use kernel::{container_of, prelude::*, sync::Arc, types::Opaque};
 use rdma_bindings as bindings;
 
 /// What a [`Work`] or a [`crate::Timer`] runs.
 pub trait Handler: Send + Sync + 'static {
     /// Does the work.
     fn run(&self);
+}
+
+/// Threads on any CPU that keep running work when memory is short, as storage needs.
+///
+/// Dropping it sleeps.
+///
+/// # Invariants
+///
+/// It owns the workqueue.
+pub struct Workers(NonNull<bindings::workqueue_struct>);
+
+// SAFETY: A workqueue is tied to no thread.
+unsafe impl Send for Workers {}
+// SAFETY: A workqueue locks itself.
+unsafe impl Sync for Workers {}
+
+impl Workers {
+    /// Creates the workqueue. Sleeps.
+    pub fn new(name: &CStr) -> Result<Arc<Self>> {
+        let flags = bindings::wq_flags_WQ_UNBOUND | bindings::wq_flags_WQ_MEM_RECLAIM;
+        // SAFETY: `name` is a C string, and is copied.
+        let queue = unsafe { bindings::alloc_workqueue(name.as_char_ptr(), flags, 0) };
+        // INVARIANT: The workqueue is new.
+        let workers = Self(NonNull::new(queue).ok_or(ENOMEM)?);
+        Ok(Arc::new(workers, GFP_KERNEL)?)
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        // SAFETY: The workqueue is owned, and every `Work` that used it has been cancelled.
+        unsafe { bindings::destroy_workqueue(self.0.as_ptr()) };
+    }
+}
+
+/// Where a handler runs.
+enum Place {
+    Softirq,
+    Thread,
+    Workers(Arc<Workers>),
 }
 
 /// A handler that can be queued any number of times and never runs twice at once.
@@ -20,7 +61,7 @@ pub trait Handler: Send + Sync + 'static {
 pub struct Work<H: Handler> {
     #[pin]
     work: Opaque<bindings::work_struct>,
-    may_sleep: bool,
+    place: Place,
     #[pin]
     handler: H,
 }
@@ -33,22 +74,23 @@ unsafe impl<H: Handler> Sync for Work<H> {}
 impl<H: Handler> Work<H> {
     /// Creates work that runs in a softirq.
     pub fn softirq(handler: impl PinInit<H>) -> impl PinInit<Self> {
-        Self::new(handler, false, lock_class!())
+        Self::new(handler, Place::Softirq, lock_class!())
     }
 
     /// Creates work that runs in a thread and may sleep.
     pub fn threaded(handler: impl PinInit<H>) -> impl PinInit<Self> {
-        Self::new(handler, true, lock_class!())
+        Self::new(handler, Place::Thread, lock_class!())
     }
 
-    fn new(
-        handler: impl PinInit<H>,
-        may_sleep: bool,
-        (name, class): LockClass,
-    ) -> impl PinInit<Self> {
+    /// Creates work that one of `workers` runs. It must not wait for memory.
+    pub fn on(workers: Arc<Workers>, handler: impl PinInit<H>) -> impl PinInit<Self> {
+        Self::new(handler, Place::Workers(workers), lock_class!())
+    }
+
+    fn new(handler: impl PinInit<H>, place: Place, (name, class): LockClass) -> impl PinInit<Self> {
         pin_init!(Self {
             handler <- handler,
-            may_sleep,
+            place,
             // SAFETY: `slot` is valid for writes; the name and class are static.
             work <- Opaque::ffi_init(|slot| unsafe {
                 bindings::init_work_with_key(
@@ -68,13 +110,12 @@ impl<H: Handler> Work<H> {
     }
 
     fn workqueue(&self) -> *mut bindings::workqueue_struct {
-        // SAFETY: Both are set during boot and never change.
-        unsafe {
-            if self.may_sleep {
-                bindings::system_dfl_wq
-            } else {
-                bindings::system_bh_wq
-            }
+        match &self.place {
+            // SAFETY: It is set during boot and never changes.
+            Place::Softirq => unsafe { bindings::system_bh_wq },
+            // SAFETY: Likewise.
+            Place::Thread => unsafe { bindings::system_dfl_wq },
+            Place::Workers(workers) => workers.0.as_ptr(),
         }
     }
 

@@ -23,7 +23,7 @@ use kernel::{
 use net::{Attachment, BufferPool, Datagram, NetDevice, PinnedNamespace, Service};
 use rdma::{Capabilities, DriverId, Gid, PortCounters, PortProperties};
 use roce::{DropReason, Mtu};
-use sync::{new_bh_lock, BhLock, BhOff, PerCpu, Table};
+use sync::{new_bh_lock, BhLock, BhOff, PerCpu, Table, Workers};
 
 /// The numbers below are those of special queue pairs, and the one above means multicast.
 const QP_NUMBERS: core::ops::RangeInclusive<u32> = 16..=0xff_fffe;
@@ -55,6 +55,7 @@ pub(crate) struct Shared {
     settings: Settings,
     service: Arc<Service<Device>>,
     buffers: Arc<PerCpu<Buffers>>,
+    workers: Arc<Workers>,
 }
 
 impl Shared {
@@ -69,6 +70,7 @@ impl Shared {
             settings,
             service: Service::new()?,
             buffers: Arc::new(buffers, GFP_KERNEL)?,
+            workers: Workers::new(c"ferroce")?,
         })
     }
 }
@@ -80,6 +82,7 @@ pub(crate) struct Device {
     pub(crate) namespace: PinnedNamespace,
     pub(crate) settings: Settings,
     pub(crate) buffers: Arc<PerCpu<Buffers>>,
+    pub(crate) workers: Arc<Workers>,
     pub(crate) counters: Counters,
     pub(crate) qps: Arc<Table<Qp>>,
     pub(crate) keys: Arc<Table<Key>>,
@@ -152,6 +155,7 @@ impl rdma::Driver for Ferroce {
             namespace: netdev.namespace().ok_or(ENODEV)?.pin(),
             settings: shared.settings,
             buffers: shared.buffers.clone(),
+            workers: shared.workers.clone(),
             counters: Counters::new()?,
             // One more, for queue pair 1.
             qps: Table::new(QP_NUMBERS, limits::QPS + 1)?,

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     counters::{Counter, Tally},
     memory::{Accessor, Buffers, Key, Need},
-    queues::{CompletionQueue, Id, Operands},
+    queues::{CompletionQueue, Id, Operands, Signal},
 };
 use core::cell::Cell;
 use kernel::sync::{
@@ -35,6 +35,8 @@ pub(crate) struct Host<'a> {
     pub(super) bh: &'a BhOff,
     /// How the datagram in the claimed receive arrived.
     pub(super) origin: Option<DatagramOrigin>,
+    /// The peer is reached without packets.
+    pub(super) local: bool,
     /// A completion was lost.
     pub(super) overflowed: bool,
 }
@@ -94,7 +96,11 @@ impl Host<'_> {
             }
         }
         let qp = (self.qp.number, &self.qp.outlets.handle);
-        if id.is_some_and(|id| !cq.push(id, qp, completion, solicited, self.bh)) {
+        let signal = Signal {
+            solicited,
+            local: self.local,
+        };
+        if id.is_some_and(|id| !cq.push(id, qp, completion, signal, self.bh)) {
             self.tally.add(Counter::CqOverflows, 1);
             self.overflowed = true;
         }

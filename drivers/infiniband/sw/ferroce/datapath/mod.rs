@@ -5,6 +5,7 @@
 //! A queue pair makes progress in bounded runs under its lock, with bottom
 //! halves off. A doorbell, a received batch, its timer or its work item starts one.
 
+mod alarm;
 mod cork;
 mod host;
 mod local;
@@ -13,6 +14,7 @@ mod parked;
 mod payload;
 mod qp;
 mod receive;
+mod relay;
 mod run;
 mod rxe_flush;
 mod schedule;

@@ -3,10 +3,12 @@
 //! A queue pair as the datapath sees it.
 
 use super::{
+    alarm::Alarm,
     cork::Cork,
     pager::Pager,
     parked::Parked,
-    schedule::{Alarm, Resume, Target, Wake},
+    relay::Relay,
+    schedule::{Resume, Target, Wake},
     steering::Inbox,
     Link,
 };
@@ -147,6 +149,8 @@ pub(crate) struct Qp {
     #[pin]
     pub(super) inbox: Inbox,
     #[pin]
+    pub(super) relay: Relay,
+    #[pin]
     pub(super) resume: Work<Resume>,
     #[pin]
     pub(super) timer: Timer<Wake>,
@@ -187,6 +191,7 @@ impl Qp {
                 answer_deferred: false,
             }),
             inbox <- Inbox::new(),
+            relay <- Relay::new(device, number),
             resume <- Work::softirq(Resume(Target::new(device, number))),
             timer <- Timer::new(Wake(Target::new(device, number))),
             pager <- Work::threaded(Pager(Target::new(device, number))),

@@ -3,11 +3,8 @@
 //! One bounded run of a queue pair, under its lock.
 
 use super::{
-    host::Host,
-    parked::Held,
-    payload::Payload,
-    schedule::{Alarm, Progress},
-    trace, Heap, Qp, Stage, State,
+    alarm::Alarm, host::Host, parked::Held, payload::Payload, schedule::Progress, trace, Heap, Qp,
+    Stage, State,
 };
 use crate::{
     counters::Counter,
@@ -79,6 +76,7 @@ impl<'a> Run<'a> {
             tally: qp.device.counters.local(bh),
             bh,
             origin: None,
+            local: link.local_peer.is_some(),
             overflowed: false,
         };
         let was_paging = paging.get().wanted.is_some();
@@ -236,7 +234,7 @@ impl<'a> Run<'a> {
             self.alarm.note_progress();
             // The caller runs it again, unless the caller is a peer that is then destroyed.
             let soon = Instant::from_nanos(self.now.as_nanos().saturating_add(SAFETY_NET_NS));
-            self.alarm.update(&qp.timer, self.now, Some(soon), false);
+            self.alarm.demand(&qp.timer, self.now, soon);
             return Progress::More;
         }
 
@@ -245,12 +243,11 @@ impl<'a> Run<'a> {
         }
         // Nothing tells us of a receive that a program posts after a failure.
         let flushing = stage == Stage::Failed && self.host.queues.receive.is_posted_silently();
-        self.alarm.update(
-            &qp.timer,
-            self.now,
-            self.transport.deadline(),
-            self.blocked || flushing,
-        );
+        if self.blocked || flushing {
+            self.alarm.poll(&qp.timer, self.now);
+        }
+        self.alarm
+            .follow(&qp.timer, self.now, self.transport.deadline());
         Progress::Done
     }
 }

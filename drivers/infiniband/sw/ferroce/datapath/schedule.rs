@@ -6,15 +6,12 @@ use super::{cork::Doorbell, Qp, Run, State};
 use crate::device::Device;
 use kernel::sync::{atomic::Relaxed, Arc};
 use roce::Instant;
-use sync::{BhOff, Handler, Ref, Table, Timer};
+use sync::{BhOff, Handler, Ref, Table};
 
 /// Runs that a program's doorbell may do itself; it can be preempted between them.
 const USER_RUNS: u32 = 64;
 /// A kernel consumer may be holding a lock.
 const KERNEL_RUNS: u32 = 4;
-
-const FIRST_RETRY_NS: u64 = 50_000;
-const LAST_RETRY_NS: u64 = 500_000_000;
 
 /// Whether a run ended because its budget did.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,54 +19,6 @@ const LAST_RETRY_NS: u64 = 500_000_000;
 pub(crate) enum Progress {
     Done,
     More,
-}
-
-/// What the timer of a queue pair is set for.
-#[derive(Default)]
-pub(super) struct Alarm {
-    set_for: Option<Instant>,
-    /// Since when polling has found nothing to do.
-    idle_since: Option<Instant>,
-}
-
-impl Alarm {
-    #[inline]
-    pub(super) fn note_progress(&mut self) {
-        self.idle_since = None;
-    }
-
-    /// Makes sure of a run at `deadline`, and with `poll` of one soon, later the longer nothing happens.
-    ///
-    /// The timer only ever moves earlier. While traffic flows the deadline keeps
-    /// receding, and one needless expiry is cheaper than following it.
-    #[inline]
-    pub(super) fn update(
-        &mut self,
-        timer: &Timer<Wake>,
-        now: Instant,
-        deadline: Option<Instant>,
-        poll: bool,
-    ) {
-        let retry = poll.then(|| {
-            let idle = now
-                .as_nanos()
-                .saturating_sub(self.idle_since.get_or_insert(now).as_nanos());
-            let delay = (idle / 4).clamp(FIRST_RETRY_NS, LAST_RETRY_NS);
-            Instant::from_nanos(now.as_nanos().saturating_add(delay))
-        });
-        self.set_for.take_if(|at| *at <= now);
-        let Some(next) = deadline.into_iter().chain(retry).min() else {
-            return;
-        };
-        // A deadline that has passed waits for something else, a page or the local queue.
-        let next = next.max(Instant::from_nanos(
-            now.as_nanos().saturating_add(FIRST_RETRY_NS / 5),
-        ));
-        if self.set_for.is_none_or(|at| next < at) {
-            self.set_for = Some(next);
-            timer.set(next.as_nanos());
-        }
-    }
 }
 
 /// The queue pair of a timer or a work item.
@@ -112,7 +61,13 @@ pub(super) struct Wake(pub(super) Target);
 impl Handler for Wake {
     fn run(&self) {
         if let Some(qp) = self.0.get() {
-            BhOff::with(|bh| qp.defer_to_home(bh)).unwrap_or_else(|_| qp.defer());
+            BhOff::with(|bh| {
+                let state = qp.state.try_lock(bh);
+                if state.is_none_or(|mut state| state.alarm.expire()) {
+                    qp.defer_to_home(bh);
+                }
+            })
+            .unwrap_or_else(|_| qp.defer());
         }
     }
 }
@@ -130,7 +85,10 @@ impl Qp {
     /// Starts on posted work, unless more is about to follow.
     pub(crate) fn ring_doorbell(&self) {
         if self.posting.is_some() {
-            return self.ring();
+            if self.rules.service != roce::Service::Rc || !self.relay.takes_doorbell() {
+                self.ring();
+            }
+            return;
         }
         self.settle();
         let mut sent = false;
@@ -170,8 +128,8 @@ impl Qp {
                 || queues.send.is_filling()
                 || has_completed && self.outlets.send_cq.is_empty()
         });
-        if until.is_some() {
-            alarm.update(&self.timer, now, until, false);
+        if let Some(until) = until {
+            alarm.demand(&self.timer, now, until);
         }
         until.is_some()
     }

@@ -21,6 +21,8 @@ use sync::{new_bh_lock, BhLock, BhOff};
 const CAPACITY: usize = 16;
 /// The batches between two answers.
 const BATCHES_PER_RUN: usize = CAPACITY / 2;
+/// A batch of so many packets is bulk work however short they are.
+const BULK_PACKETS: u16 = 16;
 /// Short batches in a row, with no bulk sent between, that end the steering.
 const LULL: u32 = 16;
 const NO_HOME: u32 = u32::MAX;
@@ -63,9 +65,9 @@ impl Inbox {
 
     #[inline]
     pub(super) fn wants(&self, datagram: &Datagram<'_>) -> bool {
-        let lull = match datagram.length() {
-            BULK_BYTES.. => LULL,
-            _ => self.lull.load(Relaxed).saturating_sub(1),
+        let lull = match datagram.length() >= BULK_BYTES || datagram.count() >= BULK_PACKETS {
+            true => LULL,
+            false => self.lull.load(Relaxed).saturating_sub(1),
         };
         self.lull.store(lull, Relaxed);
         self.in_use.load(Acquire) || self.is_away() && datagram.is_from_this_host()

@@ -20,6 +20,14 @@ pub(crate) enum Id {
     Kernel(WorkId),
 }
 
+/// What a completion asks of the notification that it may cause.
+#[derive(Clone, Copy)]
+pub(crate) struct Signal {
+    pub(crate) solicited: bool,
+    /// Its data never left this CPU, so a kernel consumer had best handle it here.
+    pub(crate) local: bool,
+}
+
 /// The completions of a kernel consumer.
 struct Fifo {
     slots: KVVec<Option<KernelCompletion>>,
@@ -120,7 +128,7 @@ impl CompletionQueue {
         id: Id,
         (number, qp): (u32, &QpHandle),
         completion: &Completion,
-        solicited: bool,
+        signal: Signal,
         bh: &BhOff,
     ) -> bool {
         let mut state = self.state.lock();
@@ -141,11 +149,13 @@ impl CompletionQueue {
             }
             return false;
         }
-        let urgent = solicited || completion.status != CompletionStatus::Success;
+        let urgent = signal.solicited || completion.status != CompletionStatus::Success;
         let notify = state.armed.take_if(|armed| urgent || *armed == Notify::Any);
         drop(state);
-        if notify.is_some() {
-            self.handle.completed(bh);
+        match notify {
+            Some(_) if signal.local => self.handle.completed_here(bh),
+            Some(_) => self.handle.completed(bh),
+            None => {}
         }
         true
     }

@@ -8,7 +8,7 @@ mod request;
 mod send;
 mod shared;
 
-pub(crate) use completion::{CompletionQueue, Id};
+pub(crate) use completion::{CompletionQueue, Id, Signal};
 pub(crate) use receive::{ReceiveQueue, Receives};
 pub(crate) use request::{Destination, Operands, SendEntry, SendRules};
 pub(crate) use send::SendQueue;

@@ -120,7 +120,8 @@ impl rdma::QueuePair<Ferroce> for Qp {
             send,
             receive,
             shares_receives: setup.srq.is_some(),
-            requests: Heap::slots(capacity.sends)?,
+            // What rounding added to the queue waits there until earlier requests are done.
+            requests: Heap::slots(setup.capacity.sends)?,
             posting,
             link: Link::new()?,
         };

@@ -170,25 +170,30 @@ static void move_to_cpu(int cpu)
 	CHECK_OK(sched_setaffinity(0, sizeof(set), &set));
 }
 
-/* Each short WRITE lands on the long one before it, and more is posted than an inbox holds. */
-static void steered_bulk_is_not_overtaken(void)
+static void open_on_two_cpus(size_t length, int requests)
 {
 	struct options options = default_options(IBV_QPT_RC);
-	const size_t pairs = 24, length = 60 * KIB;
-	uint64_t batches = node_counter(&far, "rcvd_batches");
-	uint64_t steered = node_counter(&far, "steered_batches");
-	struct work work;
 
-	options.buffer_length = pairs * length;
-	options.cap.max_send_wr = 2 * pairs;
-	options.send_cq = node_new_cq(&near, 2 * pairs);
+	options.buffer_length = length;
+	options.cap.max_send_wr = requests;
+	options.send_cq = node_new_cq(&near, requests);
 	move_to_cpu(1);
 	endpoint_create(&a, &near, &options);
 	options.send_cq = NULL;
 	endpoint_create(&b, &far, &options);
 	pair_connect(&a, &b);
 	move_to_cpu(0);
+}
 
+/* Each short WRITE lands on the long one before it, and more is posted than an inbox holds. */
+static void steered_bulk_is_not_overtaken(void)
+{
+	const size_t pairs = 24, length = 60 * KIB;
+	uint64_t batches = node_counter(&far, "rcvd_batches");
+	uint64_t steered = node_counter(&far, "steered_batches");
+	struct work work;
+
+	open_on_two_cpus(pairs * length, 2 * pairs);
 	for (size_t i = 0; i < 2 * pairs; i++) {
 		size_t to = i / 2 * length, from = i % 2 ? i : to, size = i % 2 ? 100 : length;
 
@@ -206,6 +211,37 @@ static void steered_bulk_is_not_overtaken(void)
 		CHECK(node_counter(&far, "steered_batches") > steered);
 }
 
+/* Each lone WRITE lands on the list before it. */
+static void steered_lists_are_not_overtaken(void)
+{
+	enum { LISTS = 24, LIST = 16, SIZE = 64 };
+	uint64_t batches = node_counter(&far, "rcvd_batches");
+	uint64_t steered = node_counter(&far, "steered_batches");
+	struct work list[LIST];
+
+	open_on_two_cpus(LISTS * LIST * SIZE, LISTS * (LIST + 1));
+	for (size_t start = 0; start < LISTS * LIST * SIZE; start += LIST * SIZE) {
+		for (size_t i = 0, at = start; i < LIST; i++, at += SIZE) {
+			work_init(&list[i], &a, IBV_WR_RDMA_WRITE, at, at, SIZE);
+			list[i].wr.wr_id = 0;
+			list[i].wr.next = i + 1 < LIST ? &list[i + 1].wr : NULL;
+			model_copy(&b.buffer, at, &a.buffer, at, SIZE);
+		}
+		post(&a, list);
+		work_init(list, &a, IBV_WR_RDMA_WRITE, start + 1, start, 2 * SIZE);
+		list->wr.wr_id = 0;
+		post(&a, list);
+		model_copy(&b.buffer, start, &a.buffer, start + 1, 2 * SIZE);
+	}
+	for (int i = 0; i < LISTS * (LIST + 1); i++)
+		EXPECT_SUCCESS(a.send_cq, 0);
+	pair_verify(&a, &b);
+	/* Without batching or without packets, there is nothing to steer. */
+	batches = node_counter(&far, "rcvd_batches") - batches;
+	if (batches && batches < LISTS * LIST / 2)
+		CHECK(node_counter(&far, "steered_batches") > steered);
+}
+
 static const struct test tests[] = {
 	{ "the last byte of a one-packet WRITE lands last", last_byte_lands_last, 4000 },
 	{ "the last byte of a longer WRITE lands last", last_byte_lands_last, 12000 },
@@ -217,6 +253,7 @@ static const struct test tests[] = {
 	{ "a fence waits for an atomic", fence_waits_for_the_result, IBV_WR_ATOMIC_FETCH_AND_ADD },
 	{ "a fenced WRITE does not overtake a READ", fence_protects_what_is_read },
 	{ "bulk that is steered to another CPU is not overtaken", steered_bulk_is_not_overtaken },
+	{ "lists that are steered are not overtaken", steered_lists_are_not_overtaken },
 };
 
 int main(int argc, char **argv)

@@ -22,6 +22,22 @@ file_system_on_nvme() {
 	diff -r $files "$mount/copy"
 }
 
+# relayed_by_reads DEPTH: prints how many doorbells of 1,000 reads went to the thread.
+relayed_by_reads() {
+	local before
+	before=$(counter "$CLIENT_DEV" relayed_doorbells)
+	within 120 fio --name=read --filename="$(client_step path nvme)" --direct=1 \
+		--ioengine=libaio --iodepth="$1" --rw=randread --bs=4k --io_size=4000k >/dev/null
+	echo $(($(counter "$CLIENT_DEV" relayed_doorbells) - before))
+}
+
+only_deep_queues_are_relayed() {
+	local deep lone
+	deep=$(relayed_by_reads 32)
+	lone=$(relayed_by_reads 1)
+	((lone < 400 && deep > lone)) || fail "relayed $deep doorbells at depth 32, $lone at depth 1"
+}
+
 discover_200_times() {
 	local log
 	for _ in {1..200}; do
@@ -55,6 +71,7 @@ rds_echoes() {
 
 topology_single 9000
 start_services nvme nfs srp iser
+check "NVMe-oF: only a deep queue is left to the thread" only_deep_queues_are_relayed
 check "NVMe-oF: fio verifies" verify_service nvme
 check "NVMe-oF: ext4 keeps its files" file_system_on_nvme
 check "NVMe-oF: 200 discoveries with no pause" discover_200_times
