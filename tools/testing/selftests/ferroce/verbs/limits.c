@@ -145,9 +145,16 @@ static void queues_hold_what_they_report(void)
 
 	/* With no receive at the peer, none of these can complete. */
 	work_init(&work, &a, IBV_WR_SEND, 0, 0, 0);
-	for (uint32_t i = 0; i < a.options.cap.max_send_wr; i++)
+	for (; work.wr.wr_id < a.options.cap.max_send_wr; work.wr.wr_id++)
 		post(&a, &work);
 	CHECK(try_post(&a, &work));
+
+	/* That is more than was asked for, and all of it must be carried out. */
+	for (uint32_t i = 0; i < a.options.cap.max_send_wr; i++) {
+		post_receive(&b, i, 0, 0);
+		EXPECT_SUCCESS(b.recv_cq, i);
+		EXPECT_SUCCESS(a.send_cq, i);
+	}
 }
 
 static void qp_numbers_rest(void)
