@@ -2,7 +2,9 @@
 
 //! KUnit tests of lifetimes and contexts.
 
-use crate::{new_bh_lock, now_ns, BhOff, Handler, Owner, PerCpu, RcuCell, Table, Timer, Work};
+use crate::{
+    new_bh_lock, now_ns, BhOff, Handler, Owner, PerCpu, RcuCell, Table, Timer, Work, Workers,
+};
 use kernel::{
     new_spinlock_irq,
     prelude::*,
@@ -133,7 +135,7 @@ mod suite {
 
     #[test]
     fn a_held_lock_cannot_be_tried() -> Result {
-        let lock = KBox::pin_init(crate::new_bh_lock!(7), GFP_KERNEL)?;
+        let lock = KBox::pin_init(new_bh_lock!(7), GFP_KERNEL)?;
         let (held, free) = BhOff::with(|bh| {
             let guard = lock.lock(bh);
             let held = lock.try_lock(bh).map(|value| *value);
