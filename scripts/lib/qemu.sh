@@ -25,11 +25,18 @@ machine() {
 	esac
 }
 
+# An emulated guest reads the host's TSC. Left to measure its rate on a busy host,
+# it can be wrong tenfold, and so then is its clock.
+tsc_argument() {
+	[ "$arch/$FERROCE_ACCEL/$(uname -m)" = amd64/tcg/x86_64 ] || return 0
+	awk '$1 == "bogomips" { printf "tsc_early_khz=%d", $3 * 500; exit }' /proc/cpuinfo
+}
+
 start_guest() {
 	local guest=$1 boot=${system:-$CACHE/kernel/$kernel} grace=60 i args serial=ttyS0
 	[ "$arch" = amd64 ] || serial=ttyAMA0
 	local cmdline="console=$serial quiet panic=-1 oops=panic tsc=reliable no_timer_check"
-	cmdline+=" log_buf_len=4M net.ifnames=0 ferroce_guest=$guest $append"
+	cmdline+=" $(tsc_argument) log_buf_len=4M net.ifnames=0 ferroce_guest=$guest $append"
 	[ "$kernel" = stock ] || grace=400
 
 	mkdir "$run/$guest"
