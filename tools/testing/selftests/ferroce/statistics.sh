@@ -73,6 +73,7 @@ bytes_on_interfaces() {
 
 connected_qps_need_no_packets() {
 	local before bytes_before
+	[[ ${FERROCE_PARAMS-} != *one_copy=0* ]] || skip "the one-copy path is off"
 	topology_single
 	describe_nodes 4
 	before=$(counter rxe0 sent_pkts)
