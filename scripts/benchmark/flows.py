@@ -99,7 +99,6 @@ def many_qps(qps: int, how: Run) -> dict[str, float]:
     return {
         "few": few,
         "many": many,
-        "kept": 100 * many / few,
         "memory": memory / qps,
         "idle": softirqs,
         "create": create / qps * 1e6,

@@ -108,7 +108,6 @@ def scale(prefix: str, path: NetworkPath, qps: int) -> Job:
     metrics = (
         Metric("few", "WRITE, 64 bytes, 16 QPs", "k/s"),
         Metric("many", f"WRITE, 64 bytes, {qps:,} QPs", "k/s"),
-        Metric("kept", "Share of the rate kept", "%"),
         Metric("memory", "Kernel memory per idle QP", "KiB", lower_is_better=True),
         Metric("idle", "Timer and work softirqs when idle", "1/s", lower_is_better=True),
         Metric("create", f"Creating and connecting one of {qps:,}", "us", lower_is_better=True),
